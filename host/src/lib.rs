@@ -3,6 +3,7 @@
 //!
 //! The library exists for the binary, its tests and its benchmarks; it is not a stable API.
 
+pub mod changes;
 pub mod cli;
 pub mod config;
 pub mod dsh;

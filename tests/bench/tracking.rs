@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use dsh_mcp::workspace::Tracker;
+use dsh_mcp::changes::ChangeStore;
 
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 const FILES_IN_FOLDER: usize = 20;
@@ -160,7 +160,7 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 /// The calls that the server makes for a run of one turn.
 fn track_one_run(bed: &Bed) {
     let edited: Vec<_> = bed.files().step_by(100).take(EDITS).collect();
-    let (tracker, id) = (Tracker::new(&bed.data()), format!("r-{}", std::process::id()));
+    let (tracker, id) = (ChangeStore::new(&bed.data()), format!("r-{}", std::process::id()));
     let start = Instant::now();
     let mut tracking = tracker.begin(&id, &bed.workspace()).unwrap();
     let beginning = start.elapsed();

@@ -175,3 +175,18 @@ async fn git_applies_the_diff_and_a_long_list_is_paged() {
     world.git(&["apply", "--reverse", file]).await;
     assert_eq!(picture(&world), changed);
 }
+
+#[tokio::test]
+async fn sorting_a_long_repetitive_file_is_reported_and_its_diff_applies() {
+    let world = World::new().await;
+    let lines = (0..1_500_000u64).map(|n| format!("{}\n", n.wrapping_mul(n ^ 0x5bd1) % 9973));
+    world.write("rows.txt", lines.collect::<String>());
+    let before = world.read("rows.txt");
+    let run = delegate(&world.serve().await, "LC_ALL=C sort -o rows.txt rows.txt").await;
+    // One hunk: the search for fewer changes was given up.
+    let patch = world.cli(&["runs", "diff", run.id()]).await.stdout;
+    assert_eq!(patch.matches("\n@@ ").count(), 1);
+    let file = world.write(world.root.join("change.patch"), patch);
+    world.git(&["apply", "--reverse", file.to_str().unwrap()]).await;
+    assert!(world.read("rows.txt") == before);
+}

@@ -172,3 +172,32 @@ async fn a_full_disk_loses_no_answer() {
     let report = Output::from(run.output().await.unwrap()).report();
     report.completed().has(&["Long. Long.", "A made", "not stored", "Free some disk space"]);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn purge_makes_room_on_a_full_disk() {
+    let world = World::new().await;
+    let data = world.own.join("data");
+    std::fs::create_dir_all(&data).unwrap();
+    let copies = script([bash("head -c 300000 /dev/urandom > made"), say("Made.")]);
+    let answer = script([json!({"text": "Long. ", "repeat": 50_000})]);
+    for (tool, task) in [("delegate_to_dsh", copies), ("dsh_investigate", answer)] {
+        let commands = r#"set -e; "$0" run --tool "$2" "$3" >/dev/null; cat /dev/zero > "$1/filler" || true
+            "$0" runs purge; test -z "$("$0" runs)"; head -c 200000 /dev/zero > "$1/room""#;
+        let mut shell = world.program("bwrap");
+        shell.args(["--dev-bind", "/", "/", "--size", "2097152", "--tmpfs"]).arg(&data);
+        shell.args(["sh", "-c", commands]).args([&world.binary, &data]).args([tool, &task]);
+        Output::from(shell.output().await.unwrap()).ok(&["Removed 1 runs"]);
+    }
+}
+
+#[tokio::test]
+async fn purge_removes_the_copies_whose_records_are_gone() {
+    let world = World::new().await;
+    world.write("kept.txt", "a copy\n");
+    world.cli(&["run", &script([bash("echo new > kept.txt"), say("Done.")])]).await.ok(&[]);
+    std::fs::remove_file(store(&world)).unwrap();
+    world.cli(&["runs", "purge"]).await.ok(&["Removed 0 runs"]);
+    let files = world.own.join("data/changes/v1").read_dir().unwrap();
+    assert_eq!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>(), 0);
+}

@@ -169,6 +169,69 @@ async fn a_run_outlives_its_connection_and_a_shutdown_reports_it() {
     assert_eq!(world.running(""), [0; 0]);
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn idle_connections_cost_neither_a_run_its_undo_nor_a_client_its_turn() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let world = world().await;
+    let http = world.serve_http().await;
+    let few = Rlimit { current: Some(300), maximum: Some(300) };
+    prlimit(Pid::from_raw(http.server.id.cast_signed()), Resource::Nofile, few).unwrap();
+    let client = http.connect(Options::default()).await;
+    let id = client.begin("dsh_fix", [bash("echo x > made"), gate("flood", say("Done."))]).await;
+    world.model.reached("flood").await;
+
+    let mut idle = Vec::new();
+    for _ in 0..400 {
+        idle.push(TcpStream::connect(&http.address).await.unwrap());
+    }
+    world.model.open("flood");
+    let newcomer = http.connect(Options::default()).await;
+    newcomer.result(&id).await.completed().has(&["A made"]).lacks(&["warning"]);
+    newcomer.call("dsh_undo", json!({"runId": id})).await.completed();
+    for mut stream in idle {
+        assert_eq!(tokio::time::timeout(HANG, stream.read(&mut [0])).await.unwrap().unwrap(), 0);
+    }
+}
+
+#[tokio::test]
+async fn abandoned_sessions_make_room_and_one_in_use_stays() {
+    let world = world().await;
+    let http = world.serve_http().await;
+    let client = http.connect(Options::default()).await;
+    client.tools().await;
+    let send = async |session: &str, body: Value| {
+        let (mut stream, body) =
+            (TcpStream::connect(&http.address).await.unwrap(), body.to_string());
+        let request = format!(
+            "POST /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {TOKEN}\r\n{session}\
+             accept: application/json, text/event-stream\r\ncontent-type: application/json\r\n\
+             connection: close\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.unwrap();
+        reply
+    };
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "raw", "version": "0"}});
+    let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
+    let mut sessions = Vec::new();
+    for _ in 0..300 {
+        let reply = send("", hello.clone()).await;
+        sessions.extend(
+            reply
+                .split_inclusive('\n')
+                .find(|line| line.starts_with("mcp-session-id"))
+                .map(String::from),
+        );
+    }
+    let ping = json!({"jsonrpc": "2.0", "id": 2, "method": "ping"});
+    assert_has(&send(&sessions[0], ping.clone()).await, &["HTTP/1.1 404"]);
+    assert_has(&send(&sessions[299], ping).await, &["HTTP/1.1 200"]);
+    client.call("dsh_result", json!({})).await.ok();
+}
+
 /// The suite sends no token, so it talks to a relay that adds one to each request.
 #[tokio::test]
 #[ignore = "slow: it needs the MCP conformance suite"]

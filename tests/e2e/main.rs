@@ -29,6 +29,9 @@ mod minimal;
 mod plugins;
 mod portable;
 mod protocol;
+#[cfg(target_os = "linux")]
+mod released;
+mod secrets;
 #[cfg(unix)]
 mod setup;
 mod stopping;

@@ -93,7 +93,11 @@ async fn nothing_outlives_the_server() {
     let mut world = World::new().await;
     // With no sandbox to die with, a command is the hardest to end.
     world.set("DSH_MCP_WRITE_ACCESS", "danger-full-access");
-    for ending in [None, Some(Signal::Interrupt), Some(Signal::Term), Some(Signal::Kill)] {
+    for ending in [Signal::Interrupt, Signal::Term, Signal::Hangup, Signal::Kill]
+        .map(Some)
+        .into_iter()
+        .chain([None])
+    {
         let client = world.serve().await;
         let id = client.begin("delegate_to_dsh", busy()).await;
         is_busy(&world).await;
@@ -155,4 +159,17 @@ async fn ctrl_c_in_a_terminal_cancels_and_reports() {
     output.failed(&["state: cancelled", "A before"]);
     assert_has(&output.stderr, &["running touch before"]);
     world.nothing_is_left().await;
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn under_nohup_a_closed_terminal_stops_nothing() {
+    let world = World::new().await;
+    let mut run = world.program("nohup");
+    let run =
+        run.arg(&world.binary).args(["run", &script([gate("end", say("Done."))])]).spawn().unwrap();
+    world.model.reached("end").await;
+    assert!(signal(run.id().unwrap(), Signal::Hangup));
+    world.model.open("end");
+    Output::from(run.wait_with_output().await.unwrap()).report().completed();
 }

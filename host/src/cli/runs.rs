@@ -2,7 +2,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::bail;
-use bstr::ByteSlice;
 use console::style;
 use serde_json::Map;
 
@@ -90,10 +89,10 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
         }
         Command::Diff { id } => {
             let diff = with_service(config, async |service| service.diff(&id).await)?;
-            if diff.contains_str(MASK) {
+            if diff.contains(MASK) {
                 ui::remark(format_args!("warning: {MASKED_DIFF}"));
             }
-            ui::show(&diff)?;
+            ui::show(diff.as_bytes())?;
         }
         Command::Undo { id, yes } => {
             return with_service(config, async |service| {
@@ -175,7 +174,7 @@ async fn adopt_changes(service: &Service, id: &str, yes: bool) -> anyhow::Result
         changes.files.len()
     ));
     let lines =
-        changes.files.iter().map(ToString::to_string).chain(changes.warnings.iter().cloned());
+        changes.files.iter().map(ToString::to_string).chain(changes.alarms).chain(changes.warnings);
     lines.for_each(|line| ui::remark(format_args!("  {}", printable(&line))));
     if !yes && ask::yes_or_no("Put them all back as they were?")? != Some(true) {
         bail!("nothing was changed. Answer y, or pass --yes, to undo these");

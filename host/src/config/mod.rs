@@ -1,5 +1,6 @@
 //! The environment, the directories and the settings, checked once. Nothing else reads them.
 
+mod credentials;
 mod dirs;
 mod environment;
 mod files;
@@ -7,10 +8,11 @@ mod secrets;
 mod settings;
 mod support;
 
+pub use credentials::{is_credential, is_secret_name};
 pub use dirs::Dirs;
 pub use environment::Environment;
 pub use files::{create_private_dir, read_if_present, real_path, write_atomically};
-pub use secrets::{MASK, Secrets, is_credential, is_secret_name};
+pub use secrets::{MASK, Secrets, rewrite_texts};
 pub use settings::{Confirm, EFFORTS, KEYS, PluginSettings, SandboxMode, Settings, Toolset};
 #[cfg(test)]
 pub use support::seeded;

@@ -1,60 +1,26 @@
-use std::borrow::Cow;
-use std::path::Path;
-use std::sync::{PoisonError, RwLock};
+//! The credential values that we know, and keeping them out of text.
 
-use super::Environment;
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use serde_json::Value;
+
+use super::credentials::{describes_a_secret, is_secret_name, url_passwords};
+use super::environment::Environment;
 
 pub const MASK: &str = "[masked]";
 
 /// A shorter value would mask ordinary words.
 const SHORTEST_SECRET: usize = 8;
 const LONGEST_PLAIN_WORD: usize = 11;
-
-const SECRET_WORDS: &[&str] =
-    &["AUTH", "AUTHORIZATION", "COOKIE", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "WEBHOOK"];
-/// These also count when glued to a prefix, as in `PGPASSWORD`.
-const SECRET_ENDINGS: &[&str] = &[
-    "ACCESSKEY",
-    "APIKEY",
-    "AUTHKEY",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "PASSPHRASE",
-    "PASSWD",
-    "PASSWORD",
-    "PRIVATEKEY",
-    "SECRET",
-    "SECRETKEY",
-    "SECRETS",
-    "TOKEN",
-];
-
-const DESCRIBING_WORDS: &[&str] = &[
-    "BACKEND", "DIR", "ENV", "FILE", "HOST", "METHOD", "MODE", "NAME", "PATH", "PROVIDER", "TYPE",
-    "USER", "USERNAME",
-];
-
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    name.ends_with("_PWD")
-        || name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
-            SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
-        })
-}
-
-/// A secret-looking name, or a URL with a password. Proxies are exempt: DSH needs them.
-pub fn is_credential(name: &str, value: &str) -> bool {
-    is_secret_name(name)
-        || (url_passwords(value).next().is_some() && !name.to_ascii_uppercase().ends_with("_PROXY"))
-}
-
-/// As they are written, which a URL parser would normalise; they also refuse many connection strings.
-fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
-    value.split("://").skip(1).filter_map(|rest| {
-        let password = rest.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1;
-        (!password.is_empty()).then_some(password)
-    })
-}
+/// A line of a longer secret, as a diff or a numbered listing shows it.
+const SHORTEST_LINE: usize = 32;
+/// What is left of a secret beside the mark of a cut.
+const SHORTEST_PIECE: usize = 4;
+const CUT: &str = "…";
+/// Stands on both sides of a secret's name. Doubled, it is itself.
+const SEAL: char = '\0';
 
 /// A development password is often one, such as `postgres`. Masking it everywhere would garble
 /// paths, answers and diffs, so it is masked only where it stands as a password.
@@ -62,10 +28,38 @@ fn is_plain_word(value: &str) -> bool {
     value.len() <= LONGEST_PLAIN_WORD && value.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
-/// The credential values that we know, each with what replaces it. Longest first, so that none is
-/// left half masked.
+struct Secret {
+    /// Where it comes from, which another process can tell too.
+    name: String,
+    /// The value, with any text that must stand around it.
+    pattern: String,
+    value: Range<usize>,
+}
+
 #[derive(Default)]
-pub struct Secrets(RwLock<Vec<(String, String)>>);
+pub struct Secrets(RwLock<Vec<Secret>>);
+
+impl Secret {
+    fn value(&self) -> &str {
+        &self.pattern[self.value.clone()]
+    }
+
+    fn occurrences(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        text.match_indices(&*self.pattern).map(|(at, _)| at + self.value.start..at + self.value.end)
+    }
+
+    /// Its start before the cut at `at`, and its end after it.
+    fn pieces(&self, text: &str, at: usize) -> impl Iterator<Item = Range<usize>> {
+        let (Self { pattern, value, .. }, after) = (self, at + CUT.len());
+        let (bytes, pattern) = (text.as_bytes(), pattern.as_bytes());
+        let start = (value.start + SHORTEST_PIECE..=value.end)
+            .rfind(|&n| bytes[..at].ends_with(&pattern[..n]));
+        let mut starts = value.start..=value.end.saturating_sub(SHORTEST_PIECE);
+        let end = starts.find(|&n| bytes[after..].starts_with(&pattern[n..]));
+        let start = start.map(|length| at - length + value.start..at);
+        start.into_iter().chain(end.map(|skipped| after..after + value.end - skipped))
+    }
+}
 
 impl Secrets {
     pub(super) fn of(env: &Environment) -> Self {
@@ -81,60 +75,131 @@ impl Secrets {
         let mut has_url = false;
         for password in url_passwords(value) {
             has_url = true;
-            self.add_between(":", password, "@");
+            self.add_between(name, [":", password, "@"]);
             if !is_plain_word(password) {
-                self.add(password);
+                self.add(name, password);
             }
         }
         if !has_url && is_secret_name(name) && !describes_a_secret(name, value) {
             match is_plain_word(value) {
-                true => self.add_between(&format!("{name}="), value, ""),
-                false => self.add(value),
+                true => self.add_between(name, [&format!("{name}="), value, ""]),
+                false => self.add(name, value),
             }
         }
     }
 
-    pub fn add(&self, value: &str) {
-        self.add_between("", value.trim(), "");
+    pub fn add(&self, name: &str, value: &str) {
+        let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+        let lines = lines.filter(|line| !line.starts_with("-----"));
+        [value.trim()].into_iter().chain(lines).for_each(|it| self.add_between(name, ["", it, ""]));
     }
 
-    fn add_between(&self, before: &str, value: &str, after: &str) {
-        let entry = (format!("{before}{value}{after}"), format!("{before}{MASK}{after}"));
+    fn add_between(&self, name: &str, [before, value, after]: [&str; 3]) {
+        let pattern = [before, value, after].concat();
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if !value.is_empty() && entry.0.len() >= SHORTEST_SECRET && !known.contains(&entry) {
-            known.push(entry);
-            known.sort_by_key(|(secret, _)| std::cmp::Reverse(secret.len()));
+        if value.is_empty()
+            || pattern.len() < SHORTEST_SECRET
+            || known.iter().any(|it| it.pattern == pattern)
+        {
+            return;
         }
+        let name = name.replace(SEAL, "");
+        let name = match known.iter().filter(|it| it.name.split(" #").next() == Some(&name)).count()
+        {
+            0 => name,
+            namesakes => format!("{name} #{namesakes}"),
+        };
+        known.push(Secret { name, pattern, value: before.len()..before.len() + value.len() });
+    }
+
+    fn known(&self) -> RwLockReadGuard<'_, Vec<Secret>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn appear_in(&self, text: &str) -> bool {
+        self.known().iter().any(|secret| text.contains(&secret.pattern))
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        known.iter().fold(Cow::Borrowed(text), |text, (secret, masked)| {
-            if text.contains(secret) { text.replace(secret, masked).into() } else { text }
-        })
+        self.mask_outside(text, &[])
+    }
+
+    /// Leaves each of `spared`, such as a file's path, as it is wherever it stands whole.
+    pub fn mask_outside<'a>(&self, text: &'a str, spared: &[String]) -> Cow<'a, str> {
+        let known = self.known();
+        let mut hidden: Vec<_> = known.iter().flat_map(|secret| secret.occurrences(text)).collect();
+        for (at, _) in text.match_indices(CUT) {
+            hidden.extend(known.iter().flat_map(|secret| secret.pieces(text, at)));
+        }
+        for spared in spared {
+            let starts: Vec<_> = text.match_indices(&**spared).map(|(at, _)| at).collect();
+            hidden.retain(|span| {
+                let before = &starts[..starts.partition_point(|at| *at <= span.start)];
+                before.last().is_none_or(|at| at + spared.len() < span.end)
+            });
+        }
+        if hidden.is_empty() {
+            return text.into();
+        }
+        hidden.sort_by_key(|span| span.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for span in hidden {
+            if span.start >= done {
+                masked.extend([&text[done..span.start], MASK]);
+            }
+            done = done.max(span.end);
+        }
+        (masked + &text[done..]).into()
+    }
+
+    /// Puts each secret's name in its place, for text that is stored and later run.
+    pub fn seal(&self, text: &str) -> String {
+        let known = self.known();
+        let found =
+            known.iter().flat_map(|it| it.occurrences(text).map(move |span| (span, &it.name)));
+        let mut found: Vec<_> = found.collect();
+        found.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+        let plain = |text: &str| text.replace(SEAL, &String::from_iter([SEAL; 2]));
+        let (mut sealed, mut done) = (String::new(), 0);
+        for (span, name) in found {
+            if span.start >= done {
+                sealed += &format!("{}{SEAL}{name}{SEAL}", plain(&text[done..span.start]));
+                done = span.end;
+            }
+        }
+        sealed + &plain(&text[done..])
+    }
+
+    /// A secret that this process does not know is masked, and its name is added to `unknown`.
+    pub fn unseal(&self, sealed: &str, unknown: &mut Vec<String>) -> String {
+        let (known, mut text) = (self.known(), String::new());
+        for (place, piece) in sealed.split(SEAL).enumerate() {
+            match known.iter().find(|secret| secret.name == piece) {
+                _ if place % 2 == 0 => text += piece,
+                _ if piece.is_empty() => text.push(SEAL),
+                Some(secret) => text += secret.value(),
+                None => {
+                    unknown.push(piece.into());
+                    text += MASK;
+                }
+            }
+        }
+        text
     }
 
     /// Masks every string inside the value.
-    pub fn mask_json(&self, value: &mut serde_json::Value) {
-        use serde_json::Value;
-        match value {
-            Value::String(text) => {
-                if let Cow::Owned(masked) = self.mask(text) {
-                    *text = masked;
-                }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|item| self.mask_json(item)),
-            _ => {}
-        }
+    pub fn mask_json(&self, value: &mut Value) {
+        rewrite_texts(value, &mut |text| self.mask(text).into());
     }
 }
 
-/// Such as `AUTH_MODE=password`, whose value would be masked wherever that word is used.
-fn describes_a_secret(name: &str, value: &str) -> bool {
-    let (name, path) = (name.to_ascii_uppercase(), Path::new(value));
-    name.rsplit(['_', '-']).next().is_some_and(|last| DESCRIBING_WORDS.contains(&last))
-        || path.is_absolute() && path.exists()
+pub fn rewrite_texts(value: &mut Value, rewrite: &mut dyn FnMut(&str) -> String) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_texts(item, rewrite)),
+        Value::Object(fields) => fields.values_mut().for_each(|item| rewrite_texts(item, rewrite)),
+        _ => {}
+    }
 }
 
 impl std::fmt::Debug for Secrets {
@@ -145,21 +210,14 @@ impl std::fmt::Debug for Secrets {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
-    #[test]
-    fn credentials_are_told_from_ordinary_variables() {
-        for name in
-            ["GITHUB_TOKEN", "PGPASSWORD", "AWS_ACCESS_KEY_ID", "MYSQL_PWD", "npm_config__auth"]
-        {
-            assert!(is_credential(name, "x"), "{name}");
-        }
-        for name in ["PWD", "PATH", "GIT_AUTHOR_NAME", "KEYBOARD", "MAX_THINKING_TOKENS"] {
-            assert!(!is_credential(name, "x"), "{name}");
-        }
-        assert!(is_credential("DATABASE_URL", "postgres://u:p@a,b/db"));
-        assert!(!is_credential("DATABASE_URL", "postgres://u@host:5432/db"));
-        assert!(!is_credential("https_proxy", "http://u:p@proxy"));
+    const TOKEN: &str = "sk-密钥-0123456789";
+
+    fn secrets() -> Secrets {
+        Secrets::of(&[("A_TOKEN", TOKEN), ("PGPASSWORD", "postgres")].into_iter().collect())
     }
 
     #[test]
@@ -181,5 +239,37 @@ mod tests {
             secrets.mask("PGPASSWORD=postgres ldap-postgres Hunter2Hunter2"),
             "PGPASSWORD=[masked] ldap-postgres [masked]"
         );
+    }
+
+    #[test]
+    fn a_secret_is_masked_beside_a_cut_and_line_by_line() {
+        let secrets = secrets();
+        assert_eq!(secrets.mask("a sk-密钥-01… b …6789 c sk-…"), "a [masked]… b …[masked] c sk-…");
+        assert_eq!(secrets.mask("PGPASSWORD=postg… postg…"), "PGPASSWORD=[masked]… postg…");
+        let [first, second] = ["a1", "b2"].map(|piece| piece.repeat(20));
+        secrets.learn("PRIVATE_KEY", &format!("{first}\n{second}\n"));
+        assert_eq!(secrets.mask(&format!("+{first}\n+{second}")), "+[masked]\n+[masked]");
+    }
+
+    #[test]
+    fn a_spared_path_stays_and_the_secret_elsewhere_does_not() {
+        let path = format!("src/{TOKEN}.py");
+        let text = format!("{TOKEN} in {path}:3");
+        assert_eq!(secrets().mask_outside(&text, &[path.clone()]), format!("[masked] in {path}:3"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::config::seeded(256))]
+
+        #[test]
+        fn sealed_text_holds_no_secret_and_comes_back_exactly(
+            text in "(\0|A_TOKEN|PGPASSWORD=postgres|sk-密钥-0123456789|\\[masked\\]|x){0,8}",
+        ) {
+            let (sealed, mut unknown) = (secrets().seal(&text), Vec::new());
+            prop_assert!(!secrets().appear_in(&sealed));
+            prop_assert_eq!(&secrets().unseal(&sealed, &mut unknown), &text);
+            prop_assert!(unknown.is_empty());
+            prop_assert_eq!(Secrets::default().unseal(&sealed, &mut unknown), secrets().mask(&text));
+        }
     }
 }

@@ -81,7 +81,9 @@ impl Handler {
         if self.server.reach == Reach::Stdio || !client.is_stateless {
             return self.shell.clone();
         }
-        lock(&self.server.named_shells).entry(client.name.clone()).or_default().clone()
+        let mut shells = lock(&self.server.named_shells);
+        shells.retain(|_, slot| slot.get().is_some() || Arc::strong_count(slot) > 1);
+        shells.entry(client.name.clone()).or_default().clone()
     }
 
     /// Asks a client that takes requests, until it has answered.

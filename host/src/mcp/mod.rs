@@ -6,7 +6,6 @@ mod handler;
 pub mod http;
 mod listing;
 pub mod stdio;
-mod token;
 
 /// Room for the largest argument, with every character escaped.
 const MAX_MESSAGE_BYTES: usize = 8_000_000;

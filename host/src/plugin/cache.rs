@@ -1,7 +1,9 @@
 //! What is slow to work out: machine code, descriptions and the hashes of large files.
-//! Any entry may be missing and any write may fail; that only costs time.
+//! Any entry may be missing or damaged, and any write may fail; that only costs time.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,8 +14,8 @@ use crate::config::{Dirs, write_atomically};
 #[derive(Clone)]
 pub struct Cache(PathBuf);
 
-/// The file that holds one result.
-pub struct Entry(pub PathBuf);
+/// The file that holds one result, followed by its checksum.
+pub struct Entry(PathBuf);
 
 impl Cache {
     pub fn new(dirs: &Dirs) -> Self {
@@ -49,13 +51,28 @@ impl Cache {
 
 impl Entry {
     pub fn write(&self, bytes: &[u8]) {
-        if let Err(error) = write_atomically(&self.0, bytes) {
+        let checked = [bytes, blake3::hash(bytes).as_bytes()].concat();
+        if let Err(error) = write_atomically(&self.0, &checked) {
             tracing::debug!("cannot write {}: {error}", self.0.display());
         }
     }
 
+    pub fn intact_file(&self) -> Option<&Path> {
+        self.open().map(|_| &*self.0)
+    }
+
+    /// The file, if it is as it was written. Reading it stops before the checksum.
+    fn open(&self) -> Option<io::Take<File>> {
+        let mut file = File::open(&self.0).ok()?;
+        let length = file.metadata().ok()?.len().checked_sub(blake3::OUT_LEN as u64)?;
+        let found = blake3::Hasher::new().update_reader((&mut file).take(length)).ok()?.finalize();
+        let mut expected = [0; blake3::OUT_LEN];
+        file.read_exact(&mut expected).and_then(|()| file.rewind()).ok()?;
+        (found == expected).then(|| file.take(length))
+    }
+
     pub fn load<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&std::fs::read(&self.0).ok()?).ok()
+        serde_json::from_str(&io::read_to_string(self.open()?).ok()?).ok()
     }
 
     pub fn store(&self, value: &impl Serialize) {

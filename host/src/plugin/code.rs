@@ -61,10 +61,13 @@ impl Code {
         let compiler = BuildHasherDefault::<DefaultHasher>::new()
             .hash_one(engine.precompile_compatibility_hash());
         let entry = self.cache.entry("code", &format!("{} {compiler}", self.hash));
-        // SAFETY: the cache is private to this user, and an entry is the whole, unmodified output
-        // of `precompile_component`: it is only ever replaced by a rename.
-        let cached = || unsafe { Component::deserialize_file(engine, &entry.0) };
-        if let Ok(component) = cached() {
+        let cached = || {
+            let file = entry.intact_file()?;
+            // SAFETY: the cache is private to this user, the checksum shows this to be the whole
+            // output of `precompile_component`, and an entry is only ever replaced by a rename.
+            unsafe { Component::deserialize_file(engine, file) }.ok()
+        };
+        if let Some(component) = cached() {
             return sandbox.link(&component);
         }
         let compiled = self.compile(engine)?;
@@ -72,7 +75,8 @@ impl Code {
         self.cache.prune();
         // The mapped file is preferred because its unused pages take no memory.
         // SAFETY: these bytes come straight from `precompile_component`.
-        let component = cached().or_else(|_| unsafe { Component::deserialize(engine, &compiled) });
+        let component =
+            cached().map_or_else(|| unsafe { Component::deserialize(engine, &compiled) }, Ok);
         sandbox.link(&component?)
     }
 

@@ -1,6 +1,6 @@
 //! One version of one plugin, and the calls into it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -15,7 +15,7 @@ use super::code::Code;
 use super::content::ContentHash;
 use super::sandbox::Linked;
 use super::{PluginError, validate};
-use crate::config::Config;
+use crate::config::{Config, lock};
 
 /// What a plugin offers. It is cached, so that listing tools runs no guest.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +35,9 @@ pub struct Guest {
     source: Option<Arc<SourceFile>>,
     settings: Vec<Field>,
     cached: Arc<Entry>,
-    description: OnceCell<Result<Arc<Description>, PluginError>>,
+    description: OnceCell<Arc<Description>>,
+    /// Why the last try to get the description failed.
+    failure: Mutex<Option<PluginError>>,
 }
 
 impl Guest {
@@ -55,16 +57,29 @@ impl Guest {
             .collect();
         let inputs = format!("{name} {hash} {} {settings:?}", code.hash);
         let cached = Arc::new(Cache::new(&config.dirs).entry("description", &inputs));
-        let description = OnceCell::new_with(cached.load().map(Ok));
+        let description = OnceCell::new_with(cached.load());
         let source = source.map(Arc::new);
-        Arc::new(Self { name: name.into(), hash, code, source, settings, cached, description })
+        Arc::new(Self {
+            name: name.into(),
+            hash,
+            code,
+            source,
+            settings,
+            cached,
+            description,
+            failure: Mutex::default(),
+        })
     }
 
     /// `None` until `describe` has finished once, in this process or an earlier one.
-    pub fn description(&self) -> Option<Result<&Description, &PluginError>> {
-        self.description.get().map(Result::as_deref)
+    pub fn description(&self) -> Option<Result<&Description, PluginError>> {
+        self.description
+            .get()
+            .map(|known| Ok(&**known))
+            .or_else(|| lock(&self.failure).clone().map(Err))
     }
 
+    /// Only a success is remembered: the machine may have been asleep, or out of descriptors.
     pub async fn describe(&self) -> Result<&Arc<Description>, PluginError> {
         let describe = || async {
             let description = Arc::new(self.ask_for_description().await?);
@@ -73,7 +88,8 @@ impl Guest {
             stored.map_err(|error| self.failure(error.to_string()))?;
             Ok(description)
         };
-        self.description.get_or_init(describe).await.as_ref().map_err(PluginError::clone)
+        let described = self.description.get_or_try_init(describe).await;
+        described.inspect_err(|error: &PluginError| *lock(&self.failure) = Some(error.clone()))
     }
 
     async fn ask_for_description(&self) -> Result<Description, PluginError> {

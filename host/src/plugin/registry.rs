@@ -1,14 +1,19 @@
 //! Keeps the catalog up to date. A new version is loaded and validated first, then swapped in.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 
 use super::catalog::Catalog;
+use super::guest::Guest;
 use super::scan::{DELEGATION, Scanner, Slot};
 use super::watcher;
 use crate::config::Config;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub struct Plugins {
     pub(super) scanner: Arc<Scanner>,
@@ -24,6 +29,27 @@ struct Current {
 }
 
 impl Current {
+    /// Tries again, ever more seldom, for as long as this version of the plugin is in its folder.
+    async fn load(current: Weak<Self>, guest: Weak<Guest>) {
+        let mut pause = FIRST_PAUSE;
+        while let Some((current, guest)) = current.upgrade().zip(guest.upgrade()) {
+            let failure = guest.describe().await.err();
+            if let Some(error) = failure.as_ref().filter(|_| pause == FIRST_PAUSE) {
+                tracing::warn!("{error}");
+            }
+            let mut slots = current.slots.lock().await;
+            slots.iter_mut().for_each(Slot::forget_replaced);
+            current.publish(&slots);
+            if failure.is_none_or(|error| error.is_refusal()) {
+                return;
+            }
+            drop(slots);
+            drop((current, guest));
+            tokio::time::sleep(pause).await;
+            pause = (pause * 4).min(LONGEST_PAUSE);
+        }
+    }
+
     fn publish(&self, slots: &[Slot]) {
         let catalog = Arc::new(Catalog::new(&self.config, slots));
         self.catalog
@@ -35,14 +61,14 @@ impl Plugins {
     /// Returns once `delegation` and every plugin seen before are listed. The rest follow.
     pub async fn start(config: Arc<Config>, project: Option<PathBuf>) -> Arc<Self> {
         let scanner = Arc::new(Scanner::new(config.clone()));
-        // Before the others begin, so that it has the machine to itself.
-        if let Some(delegation) = scanner.built_in(DELEGATION)
-            && let Err(error) = delegation.describe().await
-        {
-            tracing::error!("{error}");
-        }
         let catalog = watch::Sender::new(Arc::new(Catalog::new(&config, &[])));
         let current = Arc::new(Current { config, slots: Mutex::default(), catalog });
+        // Before the others begin, so that it has the machine to itself.
+        if let Some(delegation) = scanner.built_in(DELEGATION)
+            && delegation.describe().await.is_err()
+        {
+            tokio::spawn(Current::load(Arc::downgrade(&current), Arc::downgrade(delegation)));
+        }
         let plugins = Self { scanner, project: watch::Sender::new(project), current };
         plugins.refresh().await;
         Arc::new(plugins)
@@ -106,15 +132,7 @@ impl Plugins {
         let Ok(scanned) = scan.await else { return };
         *slots = scanned;
         for guest in slots.iter().filter_map(Slot::loading) {
-            let (guest, current) = (guest.clone(), self.current.clone());
-            tokio::spawn(async move {
-                if let Err(error) = guest.describe().await {
-                    tracing::warn!("{error}");
-                }
-                let mut slots = current.slots.lock().await;
-                slots.iter_mut().for_each(Slot::forget_replaced);
-                current.publish(&slots);
-            });
+            tokio::spawn(Current::load(Arc::downgrade(&self.current), Arc::downgrade(guest)));
         }
         self.current.publish(&slots);
     }

@@ -1,6 +1,6 @@
 //! The wasmtime engine, and one call into a fresh instance.
 
-use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -12,6 +12,7 @@ use wasmtime::{Engine, Trap, UpdateDeadline};
 use super::bindings::{self, PACKAGE, VERSION, about, locator, post_processor, templates};
 use super::capabilities::{Capabilities, Grant};
 use super::limits::*;
+use crate::config::lock;
 
 /// How long a busy guest keeps its thread before other tasks get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -29,8 +30,14 @@ pub struct Sandbox {
 impl Sandbox {
     /// Made on first use: a server that only lists its tools needs none.
     pub fn shared() -> anyhow::Result<&'static Self> {
-        static SHARED: LazyLock<wasmtime::Result<Sandbox>> = LazyLock::new(Sandbox::new);
-        SHARED.as_ref().map_err(|error| anyhow!("WebAssembly cannot run here: {error:#}"))
+        static SHARED: Mutex<Option<&'static Sandbox>> = Mutex::new(None);
+        let mut shared = lock(&SHARED);
+        if let Some(sandbox) = *shared {
+            return Ok(sandbox);
+        }
+        let sandbox =
+            Self::new().map_err(|error| anyhow!("WebAssembly cannot run here: {error:#}"))?;
+        Ok(shared.insert(Box::leak(Box::new(sandbox))))
     }
 
     fn new() -> wasmtime::Result<Self> {

@@ -14,9 +14,9 @@ use super::plan::Delegation;
 use super::questions::ESCALATION_LIMIT;
 use super::report::one_line;
 use super::{Service, blocking};
+use crate::changes::{Changes, Tracker};
 use crate::dsh::{self, Action, Failure, Listener, SessionSpec, Step, Transcript};
 use crate::store::{Part, now_ms};
-use crate::workspace::{Changes, Tracking};
 
 const MAX_FOLLOW_UPS: u32 = 3;
 /// Nobody can judge a longer command in a dialog, and a cut one could hide its point.
@@ -30,7 +30,7 @@ struct Run<'a> {
     began_ms: i64,
     deadline: Option<Instant>,
     transcript: Transcript,
-    tracking: Option<Tracking>,
+    tracking: Option<Tracker>,
     changes: Option<Changes>,
     facts: Facts,
 }
@@ -62,8 +62,7 @@ pub async fn run(service: &Service, live: &Arc<Live>, job: Delegation, can_ask: 
         let turns_left = if completed { MAX_FOLLOW_UPS + 1 - run.transcript.turn } else { 0 };
         let changes = run.changes.as_ref().map(|changes| &*changes.files);
         let mut review =
-            review(&service.config, &run.job, &run.transcript, changes, completed, turns_left)
-                .await;
+            review(live, &run.job, &run.transcript, changes, completed, turns_left).await;
         match review.follow_up.take() {
             Some(follow_up) => prompt = follow_up,
             None => break review,
@@ -74,6 +73,8 @@ pub async fn run(service: &Service, live: &Arc<Live>, job: Delegation, can_ask: 
 
 impl Run<'_> {
     async fn begin_tracking(&mut self) {
+        let (store, cwd) = (self.service.tracker.clone(), self.job.plan.call.cwd.clone());
+        self.facts.warnings.extend(blocking(move || store.recover(cwd.as_ref())).await);
         if self.job.plan.track {
             let (tracker, id) = (self.service.tracker.clone(), self.live.id.clone());
             let cwd = self.job.plan.call.cwd.clone();
@@ -90,6 +91,7 @@ impl Run<'_> {
         })
         .await;
         self.changes = self.tracked(changes);
+        self.changes.iter().for_each(|changes| self.live.spare_changed(&changes.files));
         self.tracking = self.changes.as_ref().and(Some(tracking));
     }
 
@@ -184,9 +186,10 @@ impl Run<'_> {
             let stored = blocking(move || tracking.finish()).await;
             self.changes = self.tracked(stored).or(self.changes.take());
         }
-        let Self { service, live, job, transcript, changes, mut facts, .. } = self;
+        let Self { live, job, transcript, changes, mut facts, .. } = self;
         facts.changed_files = match changes {
             Some(changes) => {
+                facts.alarms = changes.alarms;
                 facts.warnings.extend(changes.warnings);
                 ChangedFiles::Listed(changes.files)
             }
@@ -198,7 +201,7 @@ impl Run<'_> {
             facts.commands = Some(Commands { total: exits().count(), failed });
         }
         for (index, step) in transcript.steps.iter().enumerate().filter(|(_, step)| step.denied) {
-            let subject = one_line(&service.config.secrets.mask(&step.subject), 160);
+            let subject = one_line(&live.mask(&step.subject), 160);
             facts.denied.push(format!("{}: {subject}", step.tool));
             live.put_step(index, step);
         }

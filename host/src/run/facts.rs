@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::FileChange;
 use crate::dsh::Failure;
 use crate::store::State;
-use crate::workspace::FileChange;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -16,6 +16,8 @@ pub struct Facts {
     pub commands: Option<Commands>,
     pub denied: Vec<String>,
     pub checks: Vec<(String, bool)>,
+    /// The warnings of what may be lost for good.
+    pub alarms: Vec<String>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }

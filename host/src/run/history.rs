@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 
 use super::{Service, blocking};
+use crate::changes::{ChangeStore, Tracker};
 use crate::config::Config;
-use crate::store::{Header, State, Store, now_ms};
-use crate::workspace::{Tracker, Tracking};
+use crate::store::{DiskFull, Header, State, Store, now_ms};
 
 const DAY_MS: i64 = 24 * 3_600_000;
 const EXPIRY_INTERVAL_MS: i64 = 3_600_000;
@@ -29,11 +30,7 @@ impl Service {
     /// Removes every finished run, and returns their number.
     pub async fn purge(&self) -> anyhow::Result<usize> {
         let config = self.config.clone();
-        self.in_store(move |store| {
-            let count = remove_runs(&config, store, now_ms())?;
-            store.compact().map(|()| count)
-        })
-        .await
+        self.in_store(move |store| purge(&config, store)).await
     }
 
     pub(super) fn check_snapshots(&self, run: &Header) -> anyhow::Result<()> {
@@ -53,23 +50,15 @@ impl Service {
     }
 
     /// The patch of a finished run, byte for byte but for known secrets.
-    pub async fn diff(&self, id: &str) -> anyhow::Result<Vec<u8>> {
+    pub async fn diff(&self, id: &str) -> anyhow::Result<String> {
         let header = self.finished_record(id).await?.header().await?;
         self.check_snapshots(&header)?;
         let (tracker, config) = (self.tracker.clone(), self.config.clone());
-        blocking(move || {
-            let mut masked = Vec::new();
-            for chunk in tracker.diff(&header.id)?.utf8_chunks() {
-                masked.extend(config.secrets.mask(chunk.valid()).as_bytes());
-                masked.extend(chunk.invalid());
-            }
-            Ok(masked)
-        })
-        .await
+        blocking(move || tracker.diff(&header.id, &|text| config.secrets.mask(text))).await
     }
 
     /// For a run whose server was killed between its snapshots. Finishing it makes it undoable.
-    pub async fn abandoned_tracking(&self, id: &str) -> anyhow::Result<Option<Tracking>> {
+    pub async fn abandoned_tracking(&self, id: &str) -> anyhow::Result<Option<Tracker>> {
         let header = self.finished_record(id).await?.header().await?;
         let is_abandoned =
             header.state == State::Interrupted && !self.tracker.is_finished(&header.id);
@@ -86,11 +75,41 @@ pub fn expire(config: &Config, store: &Store) {
     }
 }
 
+/// It is what people run on a full disk, so it does what needs no room before it gives up.
+fn purge(config: &Config, store: &Store) -> anyhow::Result<usize> {
+    let (changes, mut count) = (ChangeStore::new(&config.dirs.data), 0);
+    let mut attempt = || {
+        count += remove_runs(config, store, now_ms())?;
+        store.compact()
+    };
+    let is_full =
+        |result: &anyhow::Result<()>| result.as_ref().is_err_and(|error| error.is::<DiskFull>());
+    let mut result = attempt();
+    if is_full(&result) {
+        changes.forget(&changes.idle_runs(SystemTime::now()))?;
+        result = attempt();
+    }
+    if !is_full(&result) {
+        return result.map(|()| count);
+    }
+    let rest = store.start_afresh().map_err(|error| {
+        anyhow!(
+            "the disk is too full to change {} while it is in use ({error}). Stop the dsh-mcp \
+             servers or free a few megabytes elsewhere, then try again",
+            store.path().display()
+        )
+    });
+    Ok(count + rest?)
+}
+
 fn remove_runs(config: &Config, store: &Store, ended_by_ms: i64) -> anyhow::Result<usize> {
-    let ids = store.ended_by(ended_by_ms)?;
+    let (changes, ids) = (ChangeStore::new(&config.dirs.data), store.ended_by(ended_by_ms)?);
+    let time = SystemTime::UNIX_EPOCH + Duration::from_millis(ended_by_ms.max(0).unsigned_abs());
+    let unwanted = [&ids[..], &store.unknown(changes.idle_runs(time))?].concat();
+    if !unwanted.is_empty() {
+        changes.forget(&unwanted)?;
+    }
     if !ids.is_empty() {
-        // Content first: without its record, nothing would ever remove it.
-        Tracker::new(&config.dirs.data).forget(&ids)?;
         store.remove(&ids)?;
     }
     Ok(ids.len())

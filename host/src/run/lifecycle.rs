@@ -100,8 +100,9 @@ impl Service {
         let ticket = self.queue.join(job.writes().then_some(&job.cwd))?;
         let live = Arc::new(Live::new(self.config.clone(), header));
         if let Some(delegation) = job.delegation() {
-            live.put_json(Part::Plan, &delegation.plan);
+            live.put_plan(&delegation.plan);
         }
+        live.spare(&job.cwd.to_string_lossy());
         show_place(&live, ticket.place());
         runs.push(live.clone());
         Ok((live, ticket))
@@ -145,8 +146,9 @@ impl Service {
         match blocking(move || tracker.undo(&undone, &id)).await {
             Ok(changes) => {
                 live.put_text(Part::Answer, &answer);
+                live.spare_changed(&changes.files);
                 facts.changed_files = ChangedFiles::Listed(changes.files);
-                facts.warnings = changes.warnings;
+                (facts.alarms, facts.warnings) = (changes.alarms, changes.warnings);
             }
             Err(error) => facts.fail(RunError::new("UNDO_FAILED", format!("{error:#}"))),
         }

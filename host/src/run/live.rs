@@ -8,8 +8,10 @@ use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
 use super::facts::RunError;
+use super::plan::Plan;
 use super::report::one_line;
-use crate::config::{Config, lock};
+use crate::changes::FileChange;
+use crate::config::{Config, lock, rewrite_texts};
 use crate::dsh::Step;
 use crate::store::{Header, Part, Store, Update, now_ms};
 
@@ -17,6 +19,8 @@ pub struct Live {
     pub id: String,
     config: Arc<Config>,
     data: Mutex<Data>,
+    /// The run's paths that look as if they held a secret.
+    paths: Mutex<Vec<String>>,
     /// Keeps an older save from landing after a newer.
     saving: Mutex<()>,
     ever_saved: AtomicBool,
@@ -53,6 +57,7 @@ impl Live {
                 steps: Vec::new(),
                 unsaved: Some(Unsaved::default()),
             }),
+            paths: Mutex::default(),
             saving: Mutex::default(),
             ever_saved: AtomicBool::new(false),
             done: watch::Sender::new(false),
@@ -82,15 +87,39 @@ impl Live {
         self.done.send_modify(|_| {});
     }
 
+    /// From now on masking leaves this path as it is.
+    pub fn spare(&self, path: &str) {
+        let mut paths = lock(&self.paths);
+        if self.config.secrets.appear_in(path) && !paths.iter().any(|known| known == path) {
+            paths.push(path.into());
+        }
+    }
+
+    pub fn spare_changed(&self, files: &[FileChange]) {
+        let paths = files.iter().flat_map(|file| file.from.iter().chain([&file.path]));
+        paths.for_each(|path| self.spare(path));
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.config.secrets.mask_outside(text, &lock(&self.paths)).into()
+    }
+
+    pub fn put_plan(&self, plan: &Plan) {
+        let mut json = serde_json::json!(plan);
+        rewrite_texts(&mut json, &mut |text| self.config.secrets.seal(text));
+        json["sealed"] = true.into();
+        self.put(Part::Plan, json.to_string());
+    }
+
     pub fn set_activity(&self, activity: &str) {
-        let activity = one_line(&self.config.secrets.mask(activity), 120);
+        let activity = one_line(&self.mask(activity), 120);
         if lock(&self.data).header.activity != activity {
             self.edit(|header| header.activity = activity);
         }
     }
 
     pub fn put_text(&self, part: Part, text: &str) {
-        self.put(part, self.config.secrets.mask(text).into());
+        self.put(part, self.mask(text));
     }
 
     pub fn put_json(&self, part: Part, value: &impl Serialize) {
@@ -116,7 +145,7 @@ impl Live {
 
     fn masked_json(&self, value: &impl Serialize) -> String {
         let mut json = serde_json::to_value(value).expect("these types have only text keys");
-        self.config.secrets.mask_json(&mut json);
+        rewrite_texts(&mut json, &mut |text| self.mask(text));
         json.to_string()
     }
 

@@ -6,12 +6,12 @@ use anyhow::Context;
 
 use super::Service;
 use super::facts::{ChangedFiles, RunError};
+use super::live::Live;
 use super::plan::Delegation;
-use crate::config::Config;
+use crate::changes::{self, FileChange};
 use crate::dsh::{self, Transcript};
 use crate::plugin::{Action, Call, Change, ChangeKind, Command, Exit, Outcome, Step};
 use crate::store::{Part, State};
-use crate::workspace::{self, FileChange};
 
 /// Of each step's output, a plugin gets this much from the start and from the end.
 const OUTPUT_END_BYTES: usize = 16_000;
@@ -28,7 +28,7 @@ pub struct Review {
 }
 
 pub async fn review(
-    config: &Config,
+    live: &Live,
     job: &Delegation,
     transcript: &Transcript,
     changes: Option<&[FileChange]>,
@@ -39,8 +39,13 @@ pub async fn review(
     if job.plan.processors.is_empty() {
         return review;
     }
-    let mut outcome =
-        outcome(config, &job.plan.call, &transcript.message, &transcript.steps, changes);
+    let mut outcome = outcome(
+        &|text| live.mask(text),
+        &job.plan.call,
+        &transcript.message,
+        &transcript.steps,
+        changes,
+    );
     (outcome.completed, outcome.turn, outcome.turns_left) =
         (completed, transcript.turn, turns_left);
 
@@ -98,8 +103,8 @@ impl Service {
     pub async fn replay_outcome(&self, id: &str, plugin: &str) -> anyhow::Result<Outcome> {
         let record = self.finished_record(id).await?;
         let header = record.header().await?;
-        let plan = record
-            .plan()
+        let (plan, _) = record
+            .exact_plan(&self.config.secrets)
             .await?
             .with_context(|| format!("run {id} is an undo: name a delegation"))?;
         let answer = match record.part(Part::OriginalAnswer).await? {
@@ -112,7 +117,7 @@ impl Service {
             _ => None,
         };
         let mut outcome =
-            outcome(&self.config, &plan.call, &answer, &record.steps().await?, changes);
+            outcome(&str::to_owned, &plan.call, &answer, &record.steps().await?, changes);
         let processor = plan.processors.into_iter().find(|it| it.plugin.as_deref() == Some(plugin));
         outcome.options = processor.map(|it| it.options).unwrap_or_default();
         // A run that a check failed had completed when the check saw it.
@@ -124,7 +129,7 @@ impl Service {
 
 /// Masked, since a plugin could cut a secret where masking would no longer find it.
 fn outcome(
-    config: &Config,
+    mask: &dyn Fn(&str) -> String,
     call: &Call,
     answer: &str,
     steps: &[dsh::Step],
@@ -137,12 +142,12 @@ fn outcome(
         started: step.started,
         finished: step.finished,
         failed: step.failed,
-        output: both_ends(&config.secrets.mask(&step.output)),
+        output: both_ends(&mask(&step.output)),
     };
     Outcome {
         call: call.clone(),
         options: Vec::new(),
-        answer: config.secrets.mask(answer).into(),
+        answer: mask(answer),
         completed: true,
         turn: steps.last().map_or(1, |step| step.turn),
         turns_left: 0,
@@ -175,10 +180,10 @@ fn action(step: &dsh::Step, cwd: &Path) -> Action {
 
 fn change(file: &FileChange) -> Change {
     let kind = match file.kind {
-        workspace::ChangeKind::Added => ChangeKind::Added,
-        workspace::ChangeKind::Modified => ChangeKind::Modified,
-        workspace::ChangeKind::Deleted => ChangeKind::Deleted,
-        workspace::ChangeKind::Renamed => ChangeKind::Renamed,
+        changes::ChangeKind::Added => ChangeKind::Added,
+        changes::ChangeKind::Modified => ChangeKind::Modified,
+        changes::ChangeKind::Deleted => ChangeKind::Deleted,
+        changes::ChangeKind::Renamed => ChangeKind::Renamed,
     };
     Change { path: file.path.clone(), kind, ignored: file.ignored }
 }

@@ -147,12 +147,19 @@ impl Service {
     ) -> anyhow::Result<Job> {
         let record = self.finished_record(arguments.required_text("runId")).await?;
         let header = record.header().await?;
-        let (Some(mut plan), Some(session)) = (record.plan().await?, header.session) else {
+        let plan = record.exact_plan(&self.config.secrets).await?;
+        let (Some((mut plan, unknown)), Some(session)) = (plan, header.session) else {
             bail!(
                 "run {} had no conversation with DSH to continue: delegate the task afresh",
                 header.id
             );
         };
+        if let Some(name) = unknown.first() {
+            bail!(
+                "the check of run {} holds the value of {name}, which this server lacks: set it",
+                header.id
+            );
+        }
         // DSH keeps a conversation's mode, whichever worker takes it up.
         let settings = &self.config.settings;
         if plan.mode > settings.write_access || plan.preset == Preset::Full && !settings.allow_full

@@ -10,7 +10,7 @@ use super::live::Live;
 use super::plan::Plan;
 use super::report::one_line;
 use super::{Service, blocking};
-use crate::config::lock;
+use crate::config::{Secrets, lock, rewrite_texts};
 use crate::dsh::Step;
 use crate::store::{Header, Part, State, Store};
 
@@ -73,6 +73,20 @@ impl Record {
         serde_json::from_str(json).with_context(|| {
             format!("the record of {} is damaged; `dsh-mcp runs purge` removes it", self.id)
         })
+    }
+
+    /// The plan as it was made, and the secrets that its checks need and this process lacks.
+    pub async fn exact_plan(
+        &self,
+        secrets: &Secrets,
+    ) -> anyhow::Result<Option<(Plan, Vec<String>)>> {
+        let Some(json) = self.part(Part::Plan).await? else { return Ok(None) };
+        let (mut json, mut unknown): (serde_json::Value, _) = (self.parse(&json)?, Vec::new());
+        if json["sealed"] == true {
+            rewrite_texts(&mut json["processors"], &mut |text| secrets.unseal(text, &mut unknown));
+            rewrite_texts(&mut json["call"], &mut |text| secrets.unseal(text, &mut Vec::new()));
+        }
+        Ok(Some((self.parse(&json.to_string())?, unknown)))
     }
 
     /// None for an undo.

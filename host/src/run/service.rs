@@ -10,11 +10,12 @@ use super::live::Live;
 use super::questions::Questions;
 use super::queue::Queue;
 use super::tools::Paged;
+use crate::changes::ChangeStore;
 use crate::config::{Config, SandboxMode, Toolset, lock};
 use crate::dsh::{Candidate, Code, Failure, Installation, Pool, learn_secrets};
 use crate::plugin::Plugins;
 use crate::store::Store;
-use crate::workspace::{Scope, Tracker};
+use crate::workspace::Scope;
 
 /// Everything that the calls of one process share. Starting it starts no DSH and opens no store.
 pub struct Service {
@@ -22,7 +23,7 @@ pub struct Service {
     pub plugins: Arc<Plugins>,
     pub(super) pool: Pool,
     pub(super) store: Arc<Store>,
-    pub(super) tracker: Arc<Tracker>,
+    pub(super) tracker: Arc<ChangeStore>,
     pub(super) queue: Arc<Queue>,
     /// Oldest first.
     pub(super) live: Mutex<Vec<Arc<Live>>>,
@@ -41,7 +42,7 @@ impl Service {
         Arc::new(Self {
             plugins: Plugins::start(config.clone(), project).await,
             pool: Pool::new(config.clone()),
-            tracker: Arc::new(Tracker::new(&config.dirs.data)),
+            tracker: Arc::new(ChangeStore::new(&config.dirs.data)),
             queue: Queue::new(config.settings.max_concurrency.get(), store.clone()),
             store,
             config,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::presence::{Claim, Presence};
@@ -50,6 +50,29 @@ impl Store {
         self.presence.leave();
     }
 
+    /// Deletes the whole store, which takes no room, and returns the number of its runs. It fails
+    /// while another process has the store open or owns a run.
+    pub fn start_afresh(&self) -> anyhow::Result<usize> {
+        let mut slot = lock(&self.connection);
+        slot.take();
+        ensure!(self.presence.is_alone(), "a server is running");
+        let connection = Connection::open(&self.path)?;
+        // This mode needs no shared-memory file.
+        connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+        let count = match version(&connection)? {
+            0 => 0,
+            _ => {
+                connection.query_row("SELECT count(*) FROM runs", [], |row| row.get::<_, u32>(0))?
+            }
+        };
+        drop(connection);
+        for journal in ["db-wal", "db-shm"] {
+            let _ = std::fs::remove_file(self.path.with_extension(journal));
+        }
+        std::fs::remove_file(&self.path)?;
+        Ok(count as usize)
+    }
+
     pub(super) fn with<T>(
         &self,
         work: impl FnOnce(&mut Connection) -> anyhow::Result<T>,
@@ -92,13 +115,23 @@ impl Store {
                 "It is corrupt: move it away to start a new history"
             }
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-                "Free some disk space, for example with `dsh-mcp runs purge`"
+                return DiskFull { path: self.path.clone(), cause: error.to_string() }.into();
             }
             _ if error.is::<Newer>() => "Upgrade dsh-mcp, or give this one its own DSH_MCP_HOME",
             _ => "Check its folder's permissions, or set DSH_MCP_HOME",
         };
         anyhow!("the run store {} cannot be used: {error}. {remedy}.", self.path.display())
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the run store {} cannot be used: {cause}. Free some disk space, for example with `dsh-mcp runs purge`.",
+    path.display()
+)]
+pub struct DiskFull {
+    pub path: PathBuf,
+    cause: String,
 }
 
 #[derive(Debug, thiserror::Error)]

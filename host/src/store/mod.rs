@@ -5,7 +5,7 @@ mod header;
 mod presence;
 mod queries;
 
-pub use database::Store;
+pub use database::{DiskFull, Store};
 pub use header::{Header, Part, State, now_ms};
 pub use presence::Claim;
 pub use queries::{DailyUsage, Update};

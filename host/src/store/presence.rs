@@ -65,6 +65,13 @@ impl Presence {
         false
     }
 
+    pub fn is_alone(&self) -> bool {
+        let files =
+            fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut owners = files.filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned()));
+        owners.all(|owner| owner == self.owner || !self.is_alive(&owner))
+    }
+
     /// Other living processes' claims, each with its workspace. What dead ones left is removed.
     pub fn sweep(&self) -> io::Result<Vec<(PathBuf, PathBuf)>> {
         let mut claims = Vec::<(PathBuf, PathBuf)>::new();

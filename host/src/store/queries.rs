@@ -135,6 +135,15 @@ impl Store {
         })
     }
 
+    /// Those of `ids` that have no record.
+    pub fn unknown(&self, mut ids: Vec<String>) -> anyhow::Result<Vec<String>> {
+        self.with(|connection| {
+            let mut select = connection.prepare("SELECT 1 FROM runs WHERE id = ?")?;
+            ids.retain(|id| select.exists([id]) == Ok(false));
+            Ok(ids)
+        })
+    }
+
     /// Its owner polls for this.
     pub fn request_cancel(&self, id: &str) -> anyhow::Result<()> {
         let sql = "UPDATE runs SET cancel_requested = 1 WHERE id = ?";
@@ -200,7 +209,7 @@ impl Store {
     /// Removed text stays in the file's free pages until this.
     pub fn compact(&self) -> anyhow::Result<()> {
         self.with(|connection| {
-            Ok(connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+            Ok(connection.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE); VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
         })
     }
 }

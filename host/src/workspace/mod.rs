@@ -1,34 +1,119 @@
-//! What a run changed in its workspace, and how to take that back. `docs/changes.md` is the manual.
-//!
-//! A run flows through `scan` (list the files), `capture` (read those that nothing vouches for),
-//! `outcome` (compare two snapshots) and `summary` (tell the caller). `patch` and `undo` need only
-//! the outcome, which holds both versions of each changed file.
+//! Which directory a run works in. A model picks it, and it is what a writing agent can damage.
 
-mod baseline;
-mod capture;
-mod change;
-mod choose;
-mod contents;
-mod files;
-mod git;
-mod index;
-mod limits;
-mod outcome;
-mod patch;
-mod renames;
-mod rules;
-mod scan;
-mod snapshot;
-mod storage;
-mod summary;
-#[cfg(all(test, unix))]
-mod tests;
-mod tracker;
-mod tracking;
-mod undo;
-mod walk;
+use std::path::{Path, PathBuf};
 
-pub use change::{ChangeKind, Changes, FileChange, ModeChange};
-pub use choose::{Scope, check_writable, existing_dir};
-pub use tracker::Tracker;
-pub use tracking::Tracking;
+use anyhow::{Context, bail};
+
+use crate::config::{Config, real_path};
+
+const WORKSPACE_VARIABLES: [&str; 2] = ["CLAUDE_PROJECT_DIR", "MCP_WORKSPACE_DIR"];
+
+/// The directories that one client has put in play.
+pub struct Scope<'a> {
+    config: &'a Config,
+    /// Each with its origin, best first.
+    defaults: Vec<(&'static str, PathBuf)>,
+    roots: Vec<PathBuf>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(config: &'a Config, roots: &[PathBuf]) -> Self {
+        let mut defaults: Vec<_> = WORKSPACE_VARIABLES
+            .into_iter()
+            .filter_map(|name| Some((name, config.dirs.expand(&config.env.path(name)?))))
+            .chain(roots.first().map(|root| ("the client's root", root.clone())))
+            .chain(std::env::current_dir().map(|dir| ("the server's directory", dir)))
+            .map(|(origin, dir)| (origin, real_path(&dir)))
+            .collect();
+        defaults.sort_by_key(|(_, dir)| is_too_broad(config, dir));
+        let roots =
+            roots.iter().map(|root| real_path(root)).filter(|root| !is_too_broad(config, root));
+        Self { config, defaults, roots: roots.collect() }
+    }
+
+    /// The default workspace, unless there is none that counts.
+    pub fn project(&self) -> Option<&Path> {
+        let (_, dir) = self.defaults.first()?;
+        (!is_too_broad(self.config, dir)).then_some(dir)
+    }
+
+    /// A variable gives the default workspace, so no client's root would.
+    pub fn is_set_by_variable(&self) -> bool {
+        self.project().is_some() && WORKSPACE_VARIABLES.contains(&self.defaults[0].0)
+    }
+
+    /// The project, the client's roots and `cwd`: where an agent may have left a program.
+    pub fn workspaces(&self, cwd: Option<&Path>) -> Vec<PathBuf> {
+        let cwd = cwd.filter(|cwd| !is_too_broad(self.config, cwd));
+        self.project().into_iter().chain(cwd).map(PathBuf::from).chain(self.roots.clone()).collect()
+    }
+
+    pub fn resolve(&self, cwd: Option<&str>, writes: bool) -> anyhow::Result<PathBuf> {
+        let default = self.defaults.first();
+        let dir = match (cwd, default) {
+            (Some(cwd), _) => {
+                let base = default.map_or(Path::new(""), |(_, dir)| dir);
+                existing_dir("`cwd`", &base.join(self.config.dirs.expand(Path::new(cwd))))?
+            }
+            (None, Some((origin, dir))) => existing_dir(origin, dir)?,
+            (None, None) => bail!("the server's directory is gone: pass `cwd`"),
+        };
+        if writes {
+            check_writable(self.config, &dir)?;
+            let mut allowed = self.workspaces(None);
+            allowed.extend(self.config.settings.allowed_roots.iter().map(|root| real_path(root)));
+            if !allowed.iter().any(|root| dir.starts_with(root)) {
+                bail!(
+                    "`cwd` {} is outside the folders where runs may write ({allowed:?}). The user \
+                     can add it to `allowed_roots` in {}, or to DSH_MCP_ALLOWED_ROOTS.",
+                    dir.display(),
+                    self.config.dirs.config_file().display(),
+                );
+            }
+        }
+        Ok(dir)
+    }
+}
+
+/// The directory's real path. `origin` names where it came from.
+pub fn existing_dir(origin: &str, dir: &Path) -> anyhow::Result<PathBuf> {
+    let remedy = "give the path of an existing directory";
+    let real = dunce::canonicalize(dir).map_err(|error| {
+        anyhow::anyhow!("{origin} {} cannot be used ({error}): {remedy}", dir.display())
+    })?;
+    if !real.is_dir() {
+        bail!("{origin} {} is not a directory: {remedy}", dir.display());
+    }
+    real.to_str()
+        .with_context(|| format!("{origin} {real:?} is not UTF-8, which DSH needs: rename it"))?;
+    Ok(real)
+}
+
+/// The limits that no setting lifts.
+pub fn check_writable(config: &Config, dir: &Path) -> anyhow::Result<()> {
+    if is_too_broad(config, dir) {
+        bail!(
+            "a run may not write in {}, which is or holds the home directory. Set `cwd` to a project \
+             folder; the user can name it in MCP_WORKSPACE_DIR or `allowed_roots`.",
+            dir.display()
+        );
+    }
+    let dirs = &config.dirs;
+    let own = [&dirs.config, &dirs.data, &dirs.cache].map(|dir| ("DSH_MCP_HOME", dir));
+    for (variable, protected) in own.into_iter().chain([("DSH_HOME", &dirs.dsh_home)]) {
+        let protected = real_path(protected);
+        if protected.starts_with(dir) || dir.starts_with(&protected) {
+            bail!(
+                "a run may not write in {}, where it could change its own limits in {}. Choose \
+                 another `cwd`, or move that folder with {variable}.",
+                dir.display(),
+                protected.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+fn is_too_broad(config: &Config, dir: &Path) -> bool {
+    dir.parent().is_none() || real_path(&config.dirs.home).starts_with(dir)
+}

@@ -88,3 +88,18 @@ async fn a_repository_is_followed_or_pinned() {
         assert_lacks(&output.failed(&["link.toml:1: "]).stdout, &["Private."]);
     }
 }
+
+#[tokio::test]
+async fn the_credentials_in_a_url_are_used_and_not_stored() {
+    let world = World::new().await;
+    world.write("tools.toml", pack("tool", "First."));
+    world.commit_all().await;
+    let (typed, bare) = ("https://me:planted@127.0.0.1/r", "https://127.0.0.1/r");
+    let local = format!("url.{}.insteadOf", url::Url::from_file_path(&world.workspace).unwrap());
+    world.git(&["config", "--global", &local, typed]).await;
+    world.plugin(&format!("add {typed} --yes")).await.ok(&["credentials are not kept"]);
+    let records = world.read(world.own.join("data/plugin-records/records.json"));
+    assert_lacks(&records, &["planted"]);
+    world.git(&["config", "--global", &local, bare]).await;
+    world.plugin("update").await.ok(&["tools is up to date"]);
+}

@@ -1,6 +1,7 @@
 //! Plugins: loading them, sharing them, writing them, and keeping them in their sandbox.
 
 mod authoring;
+mod cache;
 mod drop_in;
 mod examples;
 mod installing;

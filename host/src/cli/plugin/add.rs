@@ -55,7 +55,7 @@ struct Consent {
 pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
     let mut plugins = Vec::new();
     // The files are there for as long as this lives.
-    let checkout;
+    let mut checkout;
     if is_url(&args.source) {
         let within = args.path.unwrap_or_default();
         ensure!(
@@ -65,6 +65,7 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
             "--path must be relative to the repository's root, and stay inside it"
         );
         checkout = Checkout::fetch(&args.source, args.rev.as_deref())?;
+        checkout.forget_credentials();
         let root = checkout.root();
         let files = plugin_files(&root.join(&within));
         ensure!(!files.is_empty(), "the repository has no plugin there. Check --path and --rev");

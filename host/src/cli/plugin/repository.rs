@@ -22,15 +22,16 @@ pub fn is_url(text: &str) -> bool {
     text.contains("://") || text.split_once(':').is_some_and(is_login)
 }
 
-/// For showing. Over HTTP the user name may be a token too.
-pub fn without_credentials(url: &str) -> String {
-    match url::Url::parse(url) {
-        Ok(mut url) if url.scheme().starts_with("http") => {
-            let _ = (url.set_username(""), url.set_password(None));
-            url.into()
-        }
-        _ => url.into(),
+/// For showing and storing. Over HTTP the user name and the query may hold a token too.
+pub fn without_credentials(text: &str) -> String {
+    let Ok(typed) = url::Url::parse(text) else { return text.into() };
+    let mut url = typed.clone();
+    let _ = url.set_password(None);
+    if url.scheme().starts_with("http") {
+        let _ = url.set_username("");
+        url.set_query(None);
     }
+    if url == typed { text.into() } else { url.into() }
 }
 
 impl Checkout {
@@ -54,6 +55,16 @@ impl Checkout {
         })?;
         in_clone(&["read-tree", "--reset", "-u", &commit])?;
         Ok(Self { url: url.into(), revision: revision.map(Into::into), commit, scratch })
+    }
+
+    /// What is recorded of it from now on holds no credential. Git's credential helper can.
+    pub fn forget_credentials(&mut self) {
+        let url = without_credentials(&self.url);
+        if std::mem::replace(&mut self.url, url) != self.url {
+            ui::remark(
+                "The URL's credentials are not kept: `plugin update` uses git's credential helper.",
+            );
+        }
     }
 
     pub fn root(&self) -> PathBuf {
@@ -94,6 +105,14 @@ mod tests {
         assert_eq!(
             without_credentials("https://me:pw@example.invalid/r"),
             "https://example.invalid/r"
+        );
+        assert_eq!(
+            without_credentials("https://t@example.invalid/r?k=t"),
+            "https://example.invalid/r"
+        );
+        assert_eq!(
+            without_credentials("ssh://git:pw@example.invalid/r"),
+            "ssh://git@example.invalid/r"
         );
         assert_eq!(without_credentials("git@example.invalid:r"), "git@example.invalid:r");
     }

@@ -26,6 +26,8 @@ use crate::dsh::{Code, Failure, launch};
 /// After its stdin closes, DSH needs about 0.3 s to end its commands and itself.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
 const STDERR_TAIL_BYTES: usize = 1500;
+#[cfg(windows)]
+const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
 pub(super) enum Event {
     Update(Box<SessionUpdate>),
@@ -70,6 +72,9 @@ impl Worker {
         // In a group of its own, a terminal's Ctrl-C reaches only us, and we stop it in order.
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        // With a console of its own, the same goes for closing ours.
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::CreationFlags(CREATE_NO_WINDOW));
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
         let child = command.spawn().map_err(|error| {

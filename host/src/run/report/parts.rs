@@ -1,7 +1,8 @@
 //! The parts of a run that are stored as facts and paged as text.
 
+use crate::changes::FileChange;
 use crate::dsh::{Action, Step};
-use crate::workspace::FileChange;
+use crate::run::facts::Facts;
 
 /// Every tool call. What was read is not repeated, since the caller has the files.
 pub fn list_steps(steps: &[Step]) -> String {
@@ -27,6 +28,21 @@ pub fn list_steps(steps: &[Step]) -> String {
         format!("{}\n{}", heading.replace('\n', "\n  "), output.collect::<String>())
     };
     steps.iter().map(describe).collect()
+}
+
+/// All that a report may have had to cut or leave out.
+pub fn list_warnings(facts: &Facts) -> String {
+    let error = facts.error.iter().map(|error| format!("error: {}: {}", error.code, error.message));
+    let lists = [
+        ("warning", &facts.alarms),
+        ("warning", &facts.warnings),
+        ("note", &facts.notes),
+        ("denied", &facts.denied),
+    ];
+    let lines = lists
+        .into_iter()
+        .flat_map(|(name, texts)| texts.iter().map(move |text| format!("{name}: {text}")));
+    error.chain(lines).map(|line| line.replace('\n', "\n    ") + "\n").collect()
 }
 
 pub fn list_changes(files: &[FileChange]) -> String {

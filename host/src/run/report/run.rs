@@ -50,13 +50,15 @@ pub fn report(run: &Header, facts: &Facts, answer: &str, format: Format) -> Resp
     }
     write_changes(&mut sheet, &run.id, &facts.changed_files);
     write_work(&mut sheet, run, facts);
-    for (name, texts) in [("warning", &facts.warnings), ("note", &facts.notes)] {
+    let warnings = [&facts.alarms[..], &facts.warnings].concat();
+    for (name, texts) in [("warning", &warnings), ("note", &facts.notes)] {
         let left_out = sheet.list(&format!("{name}s"), texts, sheet.share(11), |sheet, text| {
             sheet.line(name, text, sheet.share(6));
             clip(text, sheet.share(6), Format::Json).into()
         });
         if left_out > 0 {
-            sheet.line(name, &format!("{left_out} more are left out"), usize::MAX);
+            let call = result_call(&json!({"runId": run.id, "part": "warnings"}));
+            sheet.line(name, &format!("{left_out} more: {call}"), usize::MAX);
         }
     }
     sheet.with_body("answer", answer, 0, |offset| page_call(&run.id, "answer", offset, format))

@@ -12,7 +12,8 @@ use crate::run::wait::Wait;
 use crate::run::{Arguments, Caller, Format, Reply, Response, Service, report};
 use crate::store::{Header, Part};
 
-pub const PARTS: [&str; 6] = ["report", "answer", "diff", "changes", "commands", "reasoning"];
+pub const PARTS: [&str; 7] =
+    ["report", "answer", "diff", "changes", "commands", "warnings", "reasoning"];
 
 const LISTED_RUNS: u32 = 20;
 /// Longer than DSH is given to close a session.
@@ -141,12 +142,7 @@ impl Service {
             if part == "commands" { self.record(id) } else { self.finished_record(id).await? };
         let header = record.header().await?;
         Ok(match part {
-            "diff" => match String::from_utf8(self.diff(id).await?) {
-                Ok(diff) => diff,
-                Err(_) => {
-                    bail!("this diff is not UTF-8 text: get it with `dsh-mcp runs diff {id}`")
-                }
-            },
+            "diff" => self.diff(id).await?,
             "changes" => match record.facts(&header).await?.changed_files {
                 ChangedFiles::Listed(files) => report::list_changes(&files),
                 ChangedFiles::ReadOnly => String::new(),
@@ -155,6 +151,7 @@ impl Service {
                 }
             },
             "commands" => report::list_steps(&record.steps().await?),
+            "warnings" => report::list_warnings(&record.facts(&header).await?),
             "reasoning" => record.part(Part::Reasoning).await?.unwrap_or_default(),
             _ => record.part(Part::Answer).await?.unwrap_or_default(),
         })

@@ -1,0 +1,135 @@
+//! The way in. Every call blocks.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use anyhow::{Context, bail, ensure};
+
+use super::apply::{self, Recovery};
+use super::baseline::Baseline;
+use super::change_set::ChangeSet;
+use super::contents::{Contents, Pack};
+use super::files::{open_root, os_path};
+use super::listing::Changes;
+use super::patch::{self, Mask};
+use super::storage::{Storage, Stored, check_run_id};
+use super::summary::summarize;
+use super::tracker::Tracker;
+use super::undo::Undo;
+
+/// Touches no disk until it is used. Any number of processes may share one data directory.
+#[derive(Debug, Clone)]
+pub struct ChangeStore {
+    pub(super) storage: Storage,
+}
+
+impl ChangeStore {
+    pub fn new(data_dir: &Path) -> Self {
+        Self { storage: Storage::new(data_dir) }
+    }
+
+    /// `root` is a canonical path.
+    pub fn begin(&self, run_id: &str, root: &Path) -> anyhow::Result<Tracker> {
+        self.check_unused(run_id)?;
+        Tracker::begin(&self.storage, run_id, root)
+    }
+
+    /// Takes up a run whose server ended before it finished.
+    pub fn resume(&self, run_id: &str) -> anyhow::Result<Tracker> {
+        check_run_id(run_id)?;
+        ensure!(!self.is_finished(run_id), "run {run_id} already has a final snapshot");
+        let baseline: Baseline =
+            self.storage.read(run_id, Stored::Start)?.with_context(|| untracked(run_id))?;
+        let pack = Pack::at(self.storage.path(&baseline.owner.pack, Stored::Pack), 0);
+        Ok(Tracker::new(&self.storage, baseline, pack))
+    }
+
+    pub fn is_finished(&self, run_id: &str) -> bool {
+        check_run_id(run_id).is_ok() && self.storage.path(run_id, Stored::End).exists()
+    }
+
+    /// A patch for `git apply`. It does not depend on the workspace's present state.
+    pub fn diff(&self, run_id: &str, mask: Mask) -> anyhow::Result<String> {
+        let set = self.change_set(run_id)?;
+        patch::patch(&set, &mut self.contents(run_id, &set), &self.storage.limits, mask)
+    }
+
+    /// Settles each undo that was killed in, above or below `root`, and says what became of it.
+    pub fn recover(&self, root: &Path) -> Vec<String> {
+        apply::recover(&self.storage, root).iter().flat_map(Recovery::warnings).collect()
+    }
+
+    /// Restores everything that the run changed, or nothing, and stores that as `undo_run_id`.
+    pub fn undo(&self, run_id: &str, undo_run_id: &str) -> anyhow::Result<Changes> {
+        let (run, limits) = (self.change_set(run_id)?, &self.storage.limits);
+        self.check_unused(undo_run_id)?;
+        let path = os_path(&run.workspace.root);
+        let root = open_root(&path)?.with_context(|| {
+            format!("{} no longer exists: create that folder, then undo again", path.display())
+        })?;
+        let recovered = apply::recover(&self.storage, &path);
+        let mut theirs = self.contents(run_id, &run);
+        let undo = Undo::of(&run, &mut theirs, limits);
+        let names = apply::Names { source: run_id.into(), run_id: undo_run_id.into() };
+        let (done, left) = match recovered.iter().find(|it| it.finished(run_id)) {
+            Some(earlier) => (self.take_over(&earlier.names.run_id, undo_run_id)?, Vec::new()),
+            None => apply::apply(&self.storage, &root, &undo.reverse, &mut theirs, names)?,
+        };
+        let mut changes = summarize(&done, &mut self.contents(undo_run_id, &done), limits);
+        changes.alarms.extend(run.lost_references);
+        changes.warnings.extend(undo.warnings.into_iter().chain(left));
+        changes.warnings.extend(recovered.iter().flat_map(Recovery::warnings));
+        Ok(changes)
+    }
+
+    fn take_over(&self, run_id: &str, new_id: &str) -> anyhow::Result<ChangeSet> {
+        for kind in [Stored::Content, Stored::End] {
+            // It has no content if it only moved files.
+            let _ =
+                std::fs::rename(self.storage.path(run_id, kind), self.storage.path(new_id, kind));
+        }
+        self.change_set(new_id)
+    }
+
+    /// The runs that something is stored of, that nobody is tracking and that wrote nothing after `time`.
+    pub fn idle_runs(&self, time: SystemTime) -> Vec<String> {
+        self.storage.idle_runs(time)
+    }
+
+    /// Removes what is stored of these runs, and the content that only they needed.
+    pub fn forget(&self, run_ids: &[String]) -> anyhow::Result<()> {
+        run_ids.iter().try_for_each(|run_id| check_run_id(run_id))?;
+        if !self.storage.dir.exists() {
+            return Ok(());
+        }
+        let context = || format!("cannot clean up {}", self.storage.dir.display());
+        self.storage.forget(run_ids).with_context(context)
+    }
+
+    fn check_unused(&self, run_id: &str) -> anyhow::Result<()> {
+        check_run_id(run_id)?;
+        let started = self.storage.path(run_id, Stored::Start).exists();
+        ensure!(!started && !self.is_finished(run_id), "there is already a run {run_id}");
+        Ok(())
+    }
+
+    fn change_set(&self, run_id: &str) -> anyhow::Result<ChangeSet> {
+        check_run_id(run_id)?;
+        match self.storage.read(run_id, Stored::End)? {
+            Some(set) => Ok(set),
+            None if self.storage.path(run_id, Stored::Start).exists() => bail!(
+                "run {run_id} has no final snapshot: it is still going, or its server was killed. \
+                 In that case `dsh-mcp runs undo {run_id}` shows what differs now, and asks"
+            ),
+            None => bail!(untracked(run_id)),
+        }
+    }
+
+    fn contents(&self, run_id: &str, set: &ChangeSet) -> Contents {
+        Contents::of_run(&self.storage, run_id, &set.workspace.repositories)
+    }
+}
+
+fn untracked(run_id: &str) -> String {
+    format!("no snapshot of run {run_id} is stored: its changes were not tracked, or were purged")
+}
