@@ -68,5 +68,8 @@ async fn a_row_that_does_not_start_and_a_turn_that_fails_are_found() {
     let report = world.cli(&["doctor", "--live", "--json"]).await.failed(&[]).json();
     assert_check(&report, "dsh", "ok", &["(DSH_BIN)"]);
     assert_check(&report, "worker", "failed", &["bash-sandbox", "timeoutMs"]);
+    assert_check(&report, "live", "failed", &["SPAWN_FAILED: fix these rows"]);
+    world.patch_dsh("[]");
+    let report = world.cli(&["doctor", "--live", "--json"]).await.failed(&[]).json();
     assert_check(&report, "live", "failed", &["AUTH: ", "DEEPSEEK_API_KEY"]);
 }

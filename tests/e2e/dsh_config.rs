@@ -126,12 +126,12 @@ async fn only_full_has_the_users_servers_and_subagents() {
 }
 
 #[tokio::test]
-async fn prewarm_starts_workers_and_idleness_retires_them() {
+async fn prewarm_starts_a_worker_and_idleness_retires_it() {
     let world = World::new().await;
     world.configure("prewarm = true\nidle_ms = 500");
     let client = world.serve().await;
-    eventually("both workers started", async || world.workers().len() == 2).await;
-    eventually("they retired", async || world.workers().is_empty()).await;
+    eventually("it started", async || world.workers().len() == 1).await;
+    eventually("it retired", async || world.workers().is_empty()).await;
     assert_eq!(world.model.requests().len(), 0);
     // A run that outlasts `idle_ms` keeps its worker.
     client.play("dsh_investigate", [bash("sleep 1"), say("ok")]).await.completed();

@@ -4,7 +4,25 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+/// Makes a test for each supported DSH of each function that takes a `World`.
+macro_rules! on_each_dsh {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn newest() {
+                super::$test(super::World::new().await).await;
+            }
+
+            #[tokio::test]
+            async fn oldest() {
+                super::$test(super::World::with_old_dsh().await).await;
+            }
+        }
+    )+};
+}
+
 mod access;
+mod causes;
 #[cfg(unix)]
 mod changes;
 mod checks;
@@ -20,6 +38,9 @@ mod endurance;
 mod history;
 mod http;
 mod introspection;
+#[cfg(target_os = "linux")]
+mod isolation;
+mod layout;
 #[cfg(unix)]
 mod locator;
 mod long_runs;
@@ -35,5 +56,8 @@ mod secrets;
 #[cfg(unix)]
 mod setup;
 mod stopping;
+#[cfg(target_os = "linux")]
+mod supervision;
+mod tokens;
 #[cfg(unix)]
 mod undo;

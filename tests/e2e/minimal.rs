@@ -29,7 +29,10 @@ async fn the_toolset_is_off_by_default() {
     assert_eq!(world.serve().await.tool_names().await, ["bash", "str_replace_editor"]);
     let client = world.unset("DSH_MCP_TOOLSETS").serve().await;
     assert_lacks(&client.tool_names().await.join(" "), &["bash", "str_replace_editor"]);
-    client.call("bash", json!({"command": "touch ran"})).await.refused(&["unknown tool `bash`"]);
+    assert_has(
+        &client.call_unknown("bash", json!({"command": "touch ran"})).await,
+        &["unknown tool `bash`"],
+    );
     assert!(!world.exists("ran"));
 }
 

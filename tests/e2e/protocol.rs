@@ -130,7 +130,10 @@ async fn a_bad_argument_is_named_with_what_is_accepted() {
     for (arguments, expected) in cases {
         client.call("dsh_fix", arguments).await.refused(expected);
     }
-    client.call("dsh_ask", json!({})).await.refused(&["unknown tool `dsh_ask`", "delegate_to_dsh"]);
+    assert_has(
+        &client.call_unknown("dsh_ask", json!({})).await,
+        &["unknown tool `dsh_ask`", "delegate_to_dsh"],
+    );
     assert_eq!(world.workers(), [0; 0]);
     client.close().await;
 }

@@ -6,50 +6,33 @@
 
 #[path = "../../host/src/minimal/shell/capture.rs"]
 mod capture;
-#[path = "../../host/src/dsh/log.rs"]
-mod log;
 #[path = "../../plugins/citations/src/scan.rs"]
 mod scan;
-#[path = "../../host/src/dsh/step.rs"]
-mod step;
 #[path = "../../host/src/dsh/surrogates.rs"]
 mod surrogates;
 
 use std::sync::LazyLock;
 
-use step::{Exit, Step};
 use surrogates::mend_surrogates;
 
 static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
-    Ok("tool-output") => tool_output,
-    Ok("dsh-log") => dsh_log,
+    Ok("citations") => citations,
+    Ok("surrogates") => surrogates,
     Ok("shell-markers") => shell_markers,
-    _ => panic!("PARSER must be tool-output, dsh-log or shell-markers"),
+    _ => panic!("PARSER must be citations, surrogates or shell-markers"),
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| PARSER(input));
 
-/// Whatever a command prints, its failure never reads as success.
-fn tool_output(input: &[u8]) {
+/// Every citation is a piece of the text.
+fn citations(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let exit = |output: String| {
-        let mut step = Step::begin(1, 0, "bash".into(), &serde_json::json!({"command": "x"}));
-        step.finish(1, false, output);
-        step.exit().cloned()
-    };
-    assert!(exit(text.to_string()).is_some());
-    for end in
-        ["[exit code: 1]", "[killed by signal: SIGKILL]", "[exit code: 2]\n\n(Omitted 9 bytes.)"]
-    {
-        assert_ne!(exit(format!("{text}\n{end}")), Some(Exit::Code(0)));
-    }
     assert!(scan::citations(&text, "/work").all(|citation| text.contains(citation.lines)));
 }
 
 /// Nothing panics, and mending changes only what could not be read.
-fn dsh_log(input: &[u8]) {
+fn surrogates(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    log::tally(&text, 10, &mut log::Tokens::default(), &mut Vec::new());
     let mended = mend_surrogates(&text);
     assert_eq!(mend_surrogates(&mended), mended);
     if serde_json::from_str::<serde_json::Value>(&text).is_ok() {

@@ -214,6 +214,14 @@ impl Client {
         self.try_call(tool, arguments).await.unwrap()
     }
 
+    /// The message of the protocol's error for a tool that is not there.
+    pub async fn call_unknown(&self, tool: &str, arguments: Value) -> String {
+        match self.try_call(tool, arguments).await {
+            Err(ServiceError::McpError(error)) if error.code.0 == -32602 => error.message.into(),
+            other => panic!("{tool} is known: {other:?}"),
+        }
+    }
+
     /// Calls a delegation tool with a task that makes the model play `steps`.
     pub async fn play(&self, tool: &str, steps: impl IntoIterator<Item = Value>) -> Report {
         self.call(tool, json!({"task": script(steps)})).await

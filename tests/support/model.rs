@@ -2,14 +2,17 @@
 //! endpoint serves any number of conversations: the Nth reply after it is its Nth step.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
+use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,7 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 const MARK: &str = "SCRIPT=";
 
 /// A step may hold `text` (with `$RESULT` for the last tool result, and `repeat`), `thought`,
-/// `tool` with `input`, `stop` for a stop reason, `status`, `gate` and `sleepMs`.
+/// `tool` with `input`, `stop` for a stop reason, `status`, `gate`, `sleepMs`, `tokensIn`, and
+/// `stalls` to fall silent before the reply's end.
 pub fn script(steps: impl IntoIterator<Item = Value>) -> String {
     format!("{MARK}{}", Value::from_iter(steps))
 }
@@ -152,7 +156,18 @@ async fn reply(
     let call = format!("call_{}", shared.calls.fetch_add(1, Ordering::Relaxed));
     let stream =
         if uri.path().ends_with("/messages") { messages(&step, &call) } else { chat(&step, &call) };
-    ([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response()
+    let body = if step["stalls"] == true {
+        let start: String = stream
+            .split_inclusive("\n\n")
+            .take_while(|event| !event.contains("_reason\":\"") && !event.contains("_stop"))
+            .collect();
+        Body::from_stream(
+            futures::stream::iter([Ok::<_, Infallible>(start)]).chain(futures::stream::pending()),
+        )
+    } else {
+        Body::from(stream)
+    };
+    ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
 }
 
 pub(super) fn text(content: &Value) -> String {
@@ -213,9 +228,14 @@ fn last_script(mut words: &str) -> Option<Vec<Value>> {
     last
 }
 
+fn tokens_in(step: &Value) -> u64 {
+    step["tokensIn"].as_u64().unwrap_or(100)
+}
+
 /// Anthropic's Messages format, which DSH 0.2 speaks.
 pub(super) fn messages(step: &Value, call: &str) -> String {
-    let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 50, "output_tokens": 0});
+    let usage =
+        json!({"input_tokens": tokens_in(step), "cache_read_input_tokens": 50, "output_tokens": 0});
     let message = json!({"id": call, "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage});
     let blocks = [
         (
@@ -270,8 +290,7 @@ fn chat(step: &Value, call: &str) -> String {
             json!([{"index": 0, "id": call, "type": "function", "function": function}]);
         stop = "tool_calls";
     }
-    let usage =
-        json!({"prompt_tokens": 150, "prompt_cache_hit_tokens": 50, "completion_tokens": 7});
+    let usage = json!({"prompt_tokens": tokens_in(step) + 50, "prompt_cache_hit_tokens": 50, "completion_tokens": 7});
     let first = json!({"choices": [{"index": 0, "delta": delta}]});
     let last =
         json!({"choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage});

@@ -63,9 +63,9 @@ impl fmt::Display for FileChange {
         };
         write!(f, "{letter} ")?;
         if let Some(from) = &self.from {
-            write!(f, "{} -> ", one_line(from))?;
+            write!(f, "{} -> ", escaped(from))?;
         }
-        write!(f, "{} ({word}", one_line(&self.path))?;
+        write!(f, "{} ({word}", escaped(&self.path))?;
         match &self.mode {
             Some(ModeChange { from, to }) => write!(f, ", mode {from} -> {to}")?,
             None if self.symlink => f.write_str(", symlink")?,
@@ -93,7 +93,7 @@ pub(super) fn path_text(path: &[u8]) -> String {
 }
 
 /// Escapes whatever could end a line, drive a terminal or reverse the text around it.
-pub(super) fn one_line(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
@@ -107,7 +107,7 @@ pub(super) fn one_line(text: &str) -> String {
 
 /// A path as a message shows it.
 pub(super) fn shown(path: &[u8]) -> String {
-    if path.is_empty() { ".".into() } else { one_line(&path_text(path)) }
+    if path.is_empty() { ".".into() } else { escaped(&path_text(path)) }
 }
 
 /// `WHAT: a, b, c and 7 more`, or nothing if there are no paths.

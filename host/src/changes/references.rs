@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::listing::{one_line, path_text};
+use super::listing::{escaped, path_text};
 use super::reftable::{Stack, Target};
 use super::snapshot::Id;
 
@@ -50,7 +50,7 @@ impl References {
     /// A line for each that is gone or no longer holds what it did. `at` names the repository.
     pub fn lost_in(&self, git: &gix::Repository, at: &str) -> Vec<String> {
         let now = Self::of(git);
-        let shown = |text: &[u8]| one_line(&path_text(text.trim()));
+        let shown = |text: &[u8]| escaped(&path_text(text.trim()));
         let kept: HashSet<_> = now.stashes.iter().map(|(id, _)| id).collect();
         let dropped = self.stashes.iter().filter(|(id, _)| !kept.contains(id)).map(|(id, text)| {
             let (id, text) = (id.to_git(), shown(text));

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::limits::{Limits, MIB};
-use super::listing::one_line;
+use super::listing::escaped;
 use crate::config::create_private_dir;
 
 /// The encoding has no field names, so a stored type can only gain `appended` fields.
@@ -150,7 +150,7 @@ impl Storage {
     }
 
     pub fn warning(&self, what: &str, error: &dyn std::fmt::Display) -> String {
-        one_line(&format!("{what} could not be stored in {}: {error}", self.dir.display()))
+        escaped(&format!("{what} could not be stored in {}: {error}", self.dir.display()))
     }
 
     /// Does not wait for the disk: after a power cut, the checksum tells what was lost.

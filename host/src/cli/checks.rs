@@ -4,11 +4,12 @@ use console::style;
 use serde::Serialize;
 
 use super::ui::{self, Progress};
-use crate::config::Config;
+use crate::config::{Config, blocking};
 use crate::dsh::{check_sandbox, key_source};
+use crate::history::Store;
 use crate::plugin::{PluginState, PluginStatus};
-use crate::run::{Service, printable};
-use crate::store::Store;
+use crate::text::printable;
+use crate::tools::Host;
 
 const NAME_WIDTH: usize = "claude-desktop".len();
 
@@ -59,22 +60,23 @@ pub fn show(config: &Config, checks: &[Check]) -> anyhow::Result<()> {
 }
 
 /// Spends no token. It leaves DSH unpacked and every plugin compiled, so the next run is quick.
-pub async fn installation(service: &Service) -> Vec<Check> {
+pub async fn installation(host: &Host) -> Vec<Check> {
     let progress = Progress::start();
     progress.set("Compiling plugins");
-    service.plugins.warm().await;
+    host.plugins.warm().await;
     progress.set("Starting DSH");
-    let dsh = service.find_dsh().await.map(|dsh| format!("{} at {dsh}", dsh.version));
+    let dsh = host.executor.agents.find_dsh().await.map(|dsh| format!("{} at {dsh}", dsh.version));
     let mut checks = vec![Check::of("dsh", dsh.as_ref())];
     if dsh.is_ok() {
-        let worker = service.check_worker().await;
+        let worker = host.executor.agents.check_worker().await;
         checks.push(Check::of("worker", worker.map(|()| "starts cleanly")));
     }
-    checks.push(Check::of("sandbox", check_sandbox(&service.config).await));
-    let runs = service.in_store(Store::count).await.map_err(|error| format!("{error:#}"));
-    let data = service.config.dirs.data.display();
+    let config = host.config.clone();
+    checks.push(Check::of("sandbox", blocking(move || check_sandbox(&config)).await));
+    let runs = host.history.in_store(Store::count).await.map_err(|error| format!("{error:#}"));
+    let data = host.config.dirs.data.display();
     checks.push(Check::of("store", runs.map(|runs| format!("{data} (runs: {runs})"))));
-    checks.extend(plugins(&service.plugins.catalog().statuses()));
+    checks.extend(plugins(&host.plugins.catalog().statuses()));
     checks
 }
 

@@ -5,11 +5,11 @@ use anyhow::bail;
 use serde_json::{Map, json};
 
 use super::checks::{self, Check, Status};
-use super::process::with_service;
+use super::process::with_host;
 use super::run::call;
 use super::{setup, ui};
 use crate::config::Config;
-use crate::run::Service;
+use crate::tools::Host;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,10 +38,10 @@ pub fn run(
     bad_settings: Option<anyhow::Error>,
 ) -> anyhow::Result<ExitCode> {
     let mut checks = vec![settings(&config, bad_settings)];
-    with_service(config.clone(), async |service| {
-        checks.extend(checks::installation(service).await);
+    with_host(config.clone(), async |host| {
+        checks.extend(checks::installation(host).await);
         let turn = match args.live {
-            true => Some(live_turn(service).await.map_err(|error| format!("{error:#}"))),
+            true => Some(live_turn(host).await.map_err(|error| format!("{error:#}"))),
             false => None,
         };
         // DSH may be set to a provider that needs no DeepSeek key.
@@ -76,7 +76,7 @@ fn settings(config: &Config, problem: Option<anyhow::Error>) -> Check {
     Check::of("settings", found)
 }
 
-async fn live_turn(service: &Arc<Service>) -> anyhow::Result<String> {
+async fn live_turn(host: &Arc<Host>) -> anyhow::Result<String> {
     // In an empty folder, so that nothing of a project goes to the provider.
     let empty = tempfile::tempdir()?;
     let arguments = Map::from_iter([
@@ -85,7 +85,7 @@ async fn live_turn(service: &Arc<Service>) -> anyhow::Result<String> {
         ("timeoutMs".into(), LIVE_LIMIT_MS.into()),
         ("format".into(), "json".into()),
     ]);
-    let response = call(service, "dsh_investigate", arguments).await?;
+    let response = call(host, "dsh_investigate", arguments).await?.print();
     let report = response.json.unwrap_or_default();
     if response.is_error {
         let parts = ["code", "message"].map(|field| report["error"][field].as_str());

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::ui;
 use crate::config::Config;
-use crate::run::announce_finished;
+use crate::history::announce_finished;
 use crate::workspace::Scope;
 
 #[derive(Default, Deserialize)]
@@ -18,7 +18,7 @@ struct Event {
     hook_event_name: Option<String>,
 }
 
-pub fn run(config: &Config) -> anyhow::Result<ExitCode> {
+pub fn run(config: &std::sync::Arc<Config>) -> anyhow::Result<ExitCode> {
     let stdin = Some(std::io::stdin().lock()).filter(|stdin| !stdin.is_terminal());
     let event = stdin.and_then(|stdin| {
         Event::deserialize(&mut serde_json::Deserializer::from_reader(stdin)).ok()

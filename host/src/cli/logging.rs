@@ -8,7 +8,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
-use crate::run::printable;
+use crate::text::printable;
 
 pub fn start(config: Arc<Config>) {
     let level = if config.settings.debug { Level::DEBUG } else { Level::WARN };

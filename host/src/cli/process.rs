@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::Config;
-use crate::run::Service;
+use crate::tools::Host;
 
 /// Tasks get this long to be dropped, which ends their processes. A read of stdin never returns.
 const DROP_GRACE: Duration = Duration::from_millis(100);
@@ -22,14 +22,14 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 }
 
 /// However `work` ends, no DSH process is left.
-pub fn with_service<T>(
+pub fn with_host<T>(
     config: Arc<Config>,
-    work: impl AsyncFnOnce(&Arc<Service>) -> anyhow::Result<T>,
+    work: impl AsyncFnOnce(&Arc<Host>) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     block_on(async {
-        let service = Service::start(config).await;
-        let result = work(&service).await;
-        service.shutdown().await;
+        let host = Host::start(config).await;
+        let result = work(&host).await;
+        host.shutdown().await;
         result
     })
 }

@@ -6,10 +6,12 @@ use anyhow::{Context, bail};
 use serde_json::{Map, Value};
 
 use super::ask;
-use super::process::{stop_requested, with_service};
+use super::process::{stop_requested, with_host};
 use super::ui::{self, Progress};
+use crate::calls::{Caller, Question, Reply};
 use crate::config::Config;
-use crate::run::{Caller, Param, Question, Reply, Response, Service};
+use crate::report::Response;
+use crate::tools::{self, Host, Param};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,8 +62,8 @@ pub fn run(args: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
             .read_to_string(task)
             .context("the task must be UTF-8 text, of at most 1 MB")?;
     }
-    with_service(config, async |service| {
-        let (tool, _) = service.find_tool(&args.tool).await?;
+    with_host(config, async |host| {
+        let (tool, _) = tools::find(host, &args.tool).await?;
         let mut given = typed_arguments(&tool.params, &args.arguments, task.as_deref())?;
         if args.json {
             given.insert("format".into(), "json".into());
@@ -71,7 +73,7 @@ pub fn run(args: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
                 "a run ends with the process that started it, so this command waits to the end: drop waitMs"
             );
         }
-        ui::respond(&call(service, &tool.name, given).await?)
+        ui::respond(&call(host, &tool.name, given).await?)
     })
 }
 
@@ -99,7 +101,7 @@ pub fn typed_arguments(
 
 /// Calls a tool as the person at the terminal, to the end. Ctrl-C cancels it.
 pub async fn call(
-    service: &Arc<Service>,
+    host: &Arc<Host>,
     tool: &str,
     given: Map<String, Value>,
 ) -> anyhow::Result<Response> {
@@ -110,7 +112,7 @@ pub async fn call(
         stop.await;
         cancelled.cancel();
     });
-    let mut reply = with_progress(&caller, service.call(tool, &given, &caller)).await;
+    let mut reply = with_progress(&caller, tools::call(host, tool, &given, &caller)).await?;
     loop {
         let question = match reply {
             Reply::Done(response) => return Ok(response),
@@ -118,11 +120,11 @@ pub async fn call(
         };
         let approved =
             caller.cancelled.run_until_cancelled(approves(&question)).await == Some(true);
-        reply = with_progress(&caller, service.answer(&question.id, approved, &caller)).await;
+        reply = with_progress(&caller, host.desk.answer(&question.id, approved, &caller)).await;
     }
 }
 
-async fn with_progress(caller: &Caller, reply: impl Future<Output = Reply>) -> Reply {
+async fn with_progress<T>(caller: &Caller, reply: impl Future<Output = T>) -> T {
     let (progress, mut activities) = (Progress::start(), caller.progress.subscribe());
     let mut reply = std::pin::pin!(reply);
     loop {

@@ -5,12 +5,18 @@ use anyhow::bail;
 use console::style;
 use serde_json::Map;
 
-use super::process::with_service;
+use super::process::with_host;
 use super::run::call;
 use super::{ask, ui};
+use crate::calls::whole_part;
 use crate::config::{Config, MASK};
-use crate::run::{MASKED_DIFF, PARTS, Service, expire, one_line, printable, summary_json};
-use crate::store::{Header, State, Store};
+use crate::dsh::Tokens;
+use crate::history::expire;
+use crate::history::{Record, Store, purge};
+use crate::report::Content;
+use crate::report::{MASKED_DIFF, Part, summary_json};
+use crate::run::{Header, State};
+use crate::text::{one_line, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,8 +46,8 @@ enum Command {
     Show {
         id: String,
         /// Print this part, whole
-        #[arg(long, value_parser = PARTS, default_value = "report")]
-        part: String,
+        #[arg(long, value_enum, default_value_t)]
+        part: Part,
     },
     /// Print a run's changes as a patch for `git apply`
     Diff { id: String },
@@ -67,49 +73,54 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
     match command.unwrap_or(Command::List) {
         Command::List => list(&store.recent(if limit == 0 { u32::MAX } else { limit })?, json)?,
         Command::Usage => usage(&store, json)?,
-        Command::Show { id, part } if part == "report" => {
+        Command::Show { id, part: Part::Report } => {
             let mut arguments = about(id);
             arguments.extend(json.then(|| ("format".into(), "json".into())));
-            return with_service(config, async |service| {
-                ui::respond(&call(service, "dsh_result", arguments).await?)
+            return with_host(config, async |host| {
+                ui::respond(&call(host, "dsh_result", arguments).await?)
             });
         }
         Command::Show { id, part } => {
-            let text = with_service(config, async |service| {
-                if part != "commands" {
-                    call(service, "dsh_result", about(id.clone())).await?;
+            let text = with_host(config, async |host| {
+                if part != Part::Commands {
+                    call(host, "dsh_result", about(id.clone())).await?;
                 }
-                service.whole_part(&id, &part).await
+                whole_part(&host.history.record(&id.parse()?), part).await
             })?;
             if json {
-                ui::json(&serde_json::json!({"runId": id, part: text}))?
+                ui::json(&serde_json::json!({"runId": id, part.to_string(): text}))?
             } else {
                 ui::show(text.as_bytes())?
             }
         }
         Command::Diff { id } => {
-            let diff = with_service(config, async |service| service.diff(&id).await)?;
+            let diff =
+                with_host(config, async |host| host.history.record(&id.parse()?).diff().await)?;
             if diff.contains(MASK) {
                 ui::remark(format_args!("warning: {MASKED_DIFF}"));
             }
             ui::show(diff.as_bytes())?;
         }
         Command::Undo { id, yes } => {
-            return with_service(config, async |service| {
-                adopt_changes(service, &id, yes).await?;
-                ui::respond(&call(service, "dsh_undo", about(id)).await?)
+            return with_host(config, async |host| {
+                adopt_changes(&host.history.record(&id.parse()?), yes).await?;
+                ui::respond(&call(host, "dsh_undo", about(id)).await?)
             });
         }
         Command::Cancel { id } => {
             let response =
-                with_service(config, async |service| call(service, "dsh_cancel", about(id)).await)?;
+                with_host(config, async |host| call(host, "dsh_cancel", about(id)).await)?;
             // That the run did not complete is no failure of this command.
             let code = ui::respond(&response)?;
-            return Ok(if response.refusal().is_some() { code } else { ExitCode::SUCCESS });
+            return Ok(if matches!(response.content, Content::Refused(_)) {
+                code
+            } else {
+                ExitCode::SUCCESS
+            });
         }
         Command::Purge => {
             let logs = config.dirs.dsh_home.join("sessions");
-            let count = with_service(config, async |service| service.purge().await)?;
+            let count = purge(&config, &store)?;
             ui::say(format_args!(
                 "Removed {count} runs. DSH keeps logs of its own, in {}.",
                 logs.display()
@@ -130,14 +141,14 @@ fn list(runs: &[Header], json: bool) -> anyhow::Result<()> {
     let zone = jiff::tz::TimeZone::system();
     let row = |run: &Header| {
         let state = match run.state {
-            State::Completed => style(run.state.name()).green(),
-            State::Queued | State::Running => style(run.state.name()).cyan(),
-            _ => style(run.state.name()).red(),
+            State::Completed => style(run.state).green(),
+            State::Queued | State::Running => style(run.state).cyan(),
+            _ => style(run.state).red(),
         };
         let created = jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default();
         let folder = std::path::Path::new(&run.cwd).file_name().unwrap_or_default();
         [
-            run.id.clone(),
+            run.id.to_string(),
             state.to_string(),
             created.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M").to_string(),
             format!("{:.1}s", run.duration_ms() as f64 / 1000.0),
@@ -157,18 +168,25 @@ fn usage(store: &Store, json: bool) -> anyhow::Result<()> {
     if json {
         return ui::json(&days);
     }
+    if let count @ 1.. = days.iter().map(|day| day.uncounted_runs).sum::<i64>() {
+        ui::remark(format_args!(
+            "+ marks sums that are too low: {count} of the runs used tokens that the provider never counted out."
+        ));
+    }
     let rows = days.into_iter().map(|used| {
-        let [runs, input, cached, output] =
-            [used.runs, used.input, used.cached, used.output].map(|n| n.to_string());
-        [used.day, runs, input, cached, output, one_line(&used.project, 500)]
+        let Tokens { input, cached, output } = used.tokens;
+        let more = if used.uncounted_runs > 0 { "+" } else { "" };
+        let [input, cached, output] = [input, cached, output].map(|count| format!("{count}{more}"));
+        [used.day, used.runs.to_string(), input, cached, output, one_line(&used.project, 500)]
     });
     ui::table(["DAY", "RUNS", "IN", "CACHED", "OUT", "PROJECT"], &rows.collect::<Vec<_>>())
 }
 
 /// A killed server took no final snapshot. Only a person can say that what differs now is the run's.
-async fn adopt_changes(service: &Service, id: &str, yes: bool) -> anyhow::Result<()> {
-    let Some(mut tracking) = service.abandoned_tracking(id).await? else { return Ok(()) };
-    let changes = tracking.changes()?;
+async fn adopt_changes(record: &Record, yes: bool) -> anyhow::Result<()> {
+    let Some(mut tracker) = record.abandoned_tracker().await? else { return Ok(()) };
+    let id = &record.id;
+    let changes = tracker.changes()?;
     ui::remark(format_args!(
         "The server of {id} was killed. Since that run began, by whoever's hand, {} files changed:",
         changes.files.len()
@@ -179,5 +197,5 @@ async fn adopt_changes(service: &Service, id: &str, yes: bool) -> anyhow::Result
     if !yes && ask::yes_or_no("Put them all back as they were?")? != Some(true) {
         bail!("nothing was changed. Answer y, or pass --yes, to undo these");
     }
-    tracking.finish().map(drop)
+    tracker.finish().map(drop)
 }

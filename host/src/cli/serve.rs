@@ -6,7 +6,7 @@ use super::process::{block_on, stop_requested};
 use super::ui;
 use crate::config::Config;
 use crate::mcp::{http, stdio};
-use crate::run::Service;
+use crate::tools::Host;
 
 /// Serve MCP, on standard input and output or over HTTP
 #[derive(clap::Args, Default)]
@@ -43,7 +43,7 @@ pub fn run(
                     ));
                 }
                 ui::remark(format_args!("Listening on http://{}/mcp", endpoint.address));
-                endpoint.serve(Service::start(config).await, stop).await;
+                endpoint.serve(Host::start(config).await, stop).await;
             }
             (None, bad_settings) => {
                 if std::io::stdin().is_terminal() {
@@ -55,7 +55,7 @@ pub fn run(
                     tracing::error!("{error:#}");
                     config.secrets.mask(&format!("{error:#}, then restart this server.")).into()
                 });
-                stdio::serve(Service::start(config).await, problem, stop).await;
+                stdio::serve(Host::start(config).await, problem, stop).await;
             }
         }
         Ok(ExitCode::SUCCESS)

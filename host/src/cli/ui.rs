@@ -7,7 +7,8 @@ use std::time::Duration;
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::run::{Response, printable};
+use crate::report::{Content, Format, Response};
+use crate::text::printable;
 
 pub fn write(bytes: &[u8]) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
@@ -43,9 +44,10 @@ pub fn fail(message: &str) -> ExitCode {
 
 /// A tool's response. A call that was refused goes to standard error.
 pub fn respond(response: &Response) -> anyhow::Result<ExitCode> {
-    if let Some(refusal) = response.refusal() {
-        return Ok(fail(refusal));
+    if let (Content::Refused(error), Format::Text) = (&response.content, response.format) {
+        return Ok(fail(&error.headed()));
     }
+    let response = response.print();
     if io::stdout().is_terminal() {
         for line in printable(&response.text).lines() {
             match line.strip_prefix("[mcp]") {

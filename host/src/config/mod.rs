@@ -16,7 +16,7 @@ pub use secrets::{MASK, Secrets, rewrite_texts};
 pub use settings::{Confirm, EFFORTS, KEYS, PluginSettings, SandboxMode, Settings, Toolset};
 #[cfg(test)]
 pub use support::seeded;
-pub use support::{lock, random_id};
+pub use support::{blocking, lock, now_ms, random_id, random_token};
 
 #[derive(Debug)]
 pub struct Config {

@@ -15,6 +15,27 @@ pub fn random_id(prefix: &str) -> String {
     format!("{prefix}-{}", digits.collect::<String>())
 }
 
+/// 256 random bits.
+pub fn random_token() -> String {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).expect("the system has a random source");
+    blake3::Hash::from_bytes(random).to_string()
+}
+
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// Runs blocking work off the async threads. Its panic becomes ours.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // Only the runtime's shutdown cancels it, and that drops this future too.
+        Err(_) => std::future::pending().await,
+    }
+}
+
 /// For a property test that is the same on every run.
 #[cfg(test)]
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -1,4 +1,7 @@
-/// The ways in which DSH or its model can fail a run.
+//! The ways in which DSH or its model can fail a run, each with its cause and remedy.
+
+use super::companion::Used;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Code {
     DshNotFound,
@@ -14,21 +17,6 @@ pub enum Code {
 }
 
 impl Code {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::DshNotFound => "DSH_NOT_FOUND",
-            Self::SpawnFailed => "SPAWN_FAILED",
-            Self::ChildExit => "CHILD_EXIT",
-            Self::Auth => "AUTH",
-            Self::Quota => "QUOTA",
-            Self::RateLimit => "RATE_LIMIT",
-            Self::ModelError => "MODEL_ERROR",
-            Self::Truncated => "TRUNCATED",
-            Self::EmptyAnswer => "EMPTY_ANSWER",
-            Self::SandboxUnavailable => "SANDBOX_UNAVAILABLE",
-        }
-    }
-
     pub fn because(self, message: impl Into<String>) -> Failure {
         Failure { code: self, message: message.into() }
     }
@@ -46,34 +34,119 @@ const SET_KEY: &str =
     "set DEEPSEEK_API_KEY in this server's environment, or store a key with `dsh-mcp setup`";
 
 impl Failure {
-    /// ACP gives every model failure as prose; `logged` is its code from DSH's log.
-    pub fn explained(self, logged: Option<&str>) -> Self {
-        if self.code != Code::ModelError {
-            return self;
-        }
-        let prose = self.message.trim_end_matches('.');
-        match logged {
-            Some("MISSING_CREDENTIAL") => {
-                Code::Auth.because(format!("DSH has no API key: {SET_KEY}. ({prose})"))
+    /// This DSH would run things that the host does not see.
+    pub fn unsupported(what: &str) -> Self {
+        Code::SpawnFailed.because(format!(
+            "dsh-mcp cannot supervise this DSH: {what}. Upgrade dsh-mcp, or point DSH_BIN at a DSH \
+             0.1.5 or 0.2; `dsh-mcp setup` installs one where none is found."
+        ))
+    }
+
+    /// None if the request succeeded.
+    pub fn of_request(Used { model, failure, fault, .. }: &Used) -> Option<Self> {
+        let failure = failure.as_ref()?;
+        let said = failure.message.trim_end_matches('.');
+        let status =
+            failure.status.map(|status| format!(" with HTTP {status}")).unwrap_or_default();
+        let (code, message) = match failure.code.as_str().unwrap_or_default() {
+            "MISSING_CREDENTIAL" => {
+                (Code::Auth, format!("DSH has no API key: {SET_KEY}. ({said})"))
             }
-            Some("AUTH" | "INVALID_CREDENTIAL") => Code::Auth.because(format!(
-                "the provider rejected the API key ({prose}). Correct it: {SET_KEY}. \
+            "AUTH" | "INVALID_CREDENTIAL" => (
+                Code::Auth,
+                format!(
+                    "the provider rejected the API key ({said}). Correct it: {SET_KEY}. \
                  On DSH 0.2 a stored key wins over the variable."
-            )),
-            Some("QUOTA") => Code::Quota.because(format!(
-                "the account's balance or quota is used up ({prose}). Top it up, then dsh_continue."
-            )),
-            Some("RATE_LIMIT") => Code::RateLimit.because(format!(
-                "the provider still limited requests after DSH's retries ({prose}). \
+                ),
+            ),
+            "ACCOUNT_SIGN_IN_REQUIRED" | "ACCOUNT_TOKEN_INVALID" => (
+                Code::Auth,
+                format!("DSH is not signed in to your account ({said}). Sign in again in DSH."),
+            ),
+            "QUOTA" | "ACCOUNT_QUOTA" => (
+                Code::Quota,
+                format!(
+                    "the account's balance or quota is used up ({said}). Top it up, then dsh_continue."
+                ),
+            ),
+            "RATE_LIMIT" => (
+                Code::RateLimit,
+                format!(
+                    "the provider still limited requests after DSH's retries ({said}). \
                  Wait or lower max_concurrency, then dsh_continue."
-            )),
-            Some("CONTEXT_WINDOW_EXCEEDED") => Code::ModelError.because(format!(
-                "the conversation outgrew the model's context ({prose}). Delegate a smaller task."
-            )),
-            _ => Code::ModelError.because(format!(
-                "{prose}. Check the model's name and the network (`dsh-mcp doctor --live`), \
-                 then try again."
-            )),
+                ),
+            ),
+            "EMPTY_RESPONSE" => (
+                Code::EmptyAnswer,
+                format!(
+                    "the model's replies were empty ({said}). Ask for an answer with dsh_continue."
+                ),
+            ),
+            code if code == "CONTEXT_WINDOW_EXCEEDED" || tells_of_too_much_input(said) => (
+                Code::ModelError,
+                format!(
+                    "the conversation outgrew the model's context ({said}). Delegate a smaller task."
+                ),
+            ),
+            "TRANSPORT" | "STREAM_CLOSED" => (
+                Code::ModelError,
+                format!(
+                    "the connection to the provider failed ({}). {}, then dsh_continue.",
+                    fault.as_deref().unwrap_or(said),
+                    connection_remedy(fault.as_deref().unwrap_or_default())
+                ),
+            ),
+            "TIMEOUT" => {
+                (Code::ModelError, format!("the provider fell silent ({said}). Try dsh_continue."))
+            }
+            "SERVER" => (
+                Code::ModelError,
+                format!(
+                    "the provider still failed{status} after DSH's retries ({said}). Wait, then dsh_continue."
+                ),
+            ),
+            _ if failure.status == Some(404) || said.to_lowercase().contains("model") => (
+                Code::ModelError,
+                format!(
+                    "the request for `{model}` was refused{status} ({said}). Check the model's name and DEEPSEEK_BASE_URL."
+                ),
+            ),
+            _ => (
+                Code::ModelError,
+                format!(
+                    "the request for `{model}` failed{status} ({said}). Correct what that names, then dsh_continue."
+                ),
+            ),
+        };
+        Some(code.because(message))
+    }
+}
+
+/// Providers word this in many ways, and DSH knows only some.
+fn tells_of_too_much_input(said: &str) -> bool {
+    let said = said.to_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| said.contains(word));
+    has(&["input", "prompt", "context"]) && has(&["exceed", "too long", "too large", "too many"])
+}
+
+fn connection_remedy(fault: &str) -> &'static str {
+    let has = |words: &[&str]| words.iter().any(|word| fault.contains(word));
+    match () {
+        () if has(&["ENOTFOUND", "EAI_AGAIN"]) => {
+            "That name does not resolve: check the network and DEEPSEEK_BASE_URL"
         }
+        () if has(&["ECONNREFUSED"]) => {
+            "Nothing listens there: check DEEPSEEK_BASE_URL and any proxy variable"
+        }
+        () if has(&["certificate", "CERT_"]) => {
+            "Its certificate is not trusted: name your authority's in NODE_EXTRA_CA_CERTS"
+        }
+        () if has(&["SSL", "TLS"]) => {
+            "It does not speak TLS as expected: check the scheme and port of DEEPSEEK_BASE_URL"
+        }
+        () if has(&["Timeout", "ETIMEDOUT", "UNREACH"]) => {
+            "It cannot be reached: check the network, and set HTTPS_PROXY if you need one"
+        }
+        () => "It was cut off: check any proxy on the way",
     }
 }

@@ -53,12 +53,12 @@ impl Candidate {
                 .any(|place| workspaces.iter().any(|workspace| place.starts_with(workspace)))
     }
 
-    async fn check(&self, config: &Config) -> Result<Installation, String> {
+    fn check(&self, config: &Config) -> Result<Installation, String> {
         let fingerprint = Fingerprint::of(self.files(), &[]);
         let version = match fingerprint.recall::<String>(config).and_then(|v| v.parse().ok()) {
             Some(version) => version,
             None => {
-                let version = self.ask_version(config).await?;
+                let version = self.ask_version(config)?;
                 fingerprint.remember(config, &version.to_string());
                 version
             }
@@ -66,9 +66,9 @@ impl Candidate {
         Ok(Installation { launcher: self.clone(), version, fingerprint })
     }
 
-    async fn ask_version(&self, config: &Config) -> Result<Version, String> {
+    fn ask_version(&self, config: &Config) -> Result<Version, String> {
         if self.is_node {
-            let node = version_of(config, &self.program, &[]).await?;
+            let node = version_of(config, &self.program, &[])?;
             if is_older(&node, OLDEST_NODE) {
                 return Err(format!(
                     "it needs Node 22.19 or later, and {} is {node}: upgrade Node, or run \
@@ -77,7 +77,7 @@ impl Candidate {
                 ));
             }
         }
-        let version = version_of(config, &self.program, &self.arguments).await?;
+        let version = version_of(config, &self.program, &self.arguments)?;
         if is_older(&version, OLDEST_DSH) {
             return Err(format!(
                 "it is DSH {version}, and 0.1.5 or later is needed: upgrade it \
@@ -93,9 +93,9 @@ fn is_older(version: &Version, than: (u64, u64, u64)) -> bool {
     (version.major, version.minor, version.patch) < than
 }
 
-async fn version_of(config: &Config, program: &Path, args: &[String]) -> Result<Version, String> {
+fn version_of(config: &Config, program: &Path, args: &[String]) -> Result<Version, String> {
     let mut command = launch::command(config, program, &BTreeSet::new()).map_err(|f| f.message)?;
-    let output = launch::capture(command.args(args).arg("--version")).await;
+    let output = launch::capture(command.args(args).arg("--version"));
     let output = output.map_err(|error| format!("`--version` failed ({error})"))?;
     let printed = String::from_utf8_lossy(&output.stdout);
     // Debian has an unrelated `dsh`, whose version line is a sentence.
@@ -104,8 +104,8 @@ async fn version_of(config: &Config, program: &Path, args: &[String]) -> Result<
 }
 
 impl Installation {
-    /// The first candidate that works. `tried` are the places where the locators found none.
-    pub async fn choose(
+    /// The first candidate that works. `tried` are the places where the locators found none. Blocks.
+    pub fn choose(
         config: &Config,
         candidates: Vec<Candidate>,
         tried: Vec<String>,
@@ -117,7 +117,7 @@ impl Installation {
             let checked = if candidate.is_planted(workspaces) {
                 Err("it lies inside the workspace: name it in DSH_BIN if you trust it".into())
             } else {
-                candidate.check(config).await
+                candidate.check(config)
             };
             let why = match checked {
                 Ok(installation) => return Ok(installation),
@@ -136,7 +136,7 @@ impl Installation {
         )))
     }
 
-    /// False once it was replaced or removed, or if it must not be used for these workspaces.
+    /// False once it was replaced or removed, or if it must not be used for these workspaces. Blocks.
     pub fn still_serves(&self, workspaces: &[PathBuf]) -> bool {
         self.fingerprint(&[]) == self.fingerprint && !self.launcher.is_planted(workspaces)
     }

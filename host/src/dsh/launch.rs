@@ -14,18 +14,11 @@ use crate::config::{Config, create_private_dir, is_credential};
 pub const START_LIMIT: Duration = Duration::from_secs(120);
 
 /// DSH reads `.env` where it is launched, and refuses to boot on some entries: ours has none.
-pub fn neutral_dir(config: &Config) -> Result<PathBuf, Failure> {
-    let dir = config.dirs.cache.join("launch");
-    match create_private_dir(&dir) {
-        Ok(()) => Ok(dir),
-        Err(error) => Err(Code::SpawnFailed.because(format!(
-            "cannot create {}: {error}. Set DSH_MCP_HOME to a folder that you can write to.",
-            dir.display()
-        ))),
-    }
+pub fn neutral_dir(config: &Config) -> PathBuf {
+    config.dirs.cache.join("launch")
 }
 
-/// `named` are the variables that DSH's configuration refers to, which makes them DSH's.
+/// `named` are the variables that DSH's configuration refers to, which makes them DSH's. Blocks.
 pub fn command(
     config: &Config,
     program: &Path,
@@ -40,12 +33,19 @@ pub fn command(
                     || named.contains(&*name)
                     || !is_credential(&name, &value.to_string_lossy()))
     });
+    let dir = neutral_dir(config);
+    create_private_dir(&dir).map_err(|error| {
+        Code::SpawnFailed.because(format!(
+            "cannot create {}: {error}. Set DSH_MCP_HOME to a folder that you can write to.",
+            dir.display()
+        ))
+    })?;
     let mut command = Command::new(program);
     command
         .env_clear()
         .envs(passed)
         .env("DSH_HOME", &config.dirs.dsh_home)
-        .current_dir(neutral_dir(config)?)
+        .current_dir(dir)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -53,9 +53,11 @@ pub fn command(
     Ok(command)
 }
 
-/// Runs a short command to a successful end. The error is what went wrong, without a remedy.
-pub async fn capture(command: &mut Command) -> Result<Output, String> {
-    match tokio::time::timeout(START_LIMIT, command.output()).await {
+/// Runs a short command to a successful end. The error is what went wrong, without a remedy. Blocks,
+/// on a thread of the runtime's blocking pool.
+pub fn capture(command: &mut Command) -> Result<Output, String> {
+    let output = async { tokio::time::timeout(START_LIMIT, command.output()).await };
+    match tokio::runtime::Handle::current().block_on(output) {
         Ok(Ok(output)) if output.status.success() => Ok(output),
         Ok(Ok(output)) => Err(format!(
             "{}: {}",

@@ -1,11 +1,17 @@
-//! One tool call by the agent, and what DSH's text says about how it ended.
+//! One tool call by the agent, and how it ended.
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::companion::{Fault, Printed, ToolCall, ToolResult};
+use crate::text::both_ends;
+
 const LOOKING_TOOLS: &[&str] =
     &["read", "read_image", "glob", "grep", "skill", "web_fetch", "web_search", "todo_write"];
-const DENIAL: &str = "[sandbox: file access denied";
+/// The caller has the files, so of what was read only this much is kept.
+const LOOK_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,18 +49,63 @@ pub struct Step {
     pub output: String,
 }
 
+/// A command that has ended, as DSH reports it.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ran {
+    /// Windows codes are unsigned.
+    exit_code: Option<i64>,
+    signal: Option<String>,
+    timed_out: bool,
+    #[serde(flatten)]
+    printed: Printed,
+    #[serde(default)]
+    sandbox: Value,
+}
+
+impl Ran {
+    pub fn exit(&self) -> Exit {
+        match (self.exit_code, &self.signal) {
+            // A command can trap the timeout's signal and exit with any code.
+            _ if self.timed_out => Exit::TimedOut,
+            (_, Some(signal)) => Exit::Signal(signal.clone()),
+            (Some(code), None) => Exit::Code(code as i32),
+            (None, None) => Exit::Unknown,
+        }
+    }
+
+    pub fn output(&self) -> String {
+        joined(&self.printed)
+    }
+
+    /// DSH marks a refusal only if the command failed; `touch x; true` shows it on stderr.
+    fn was_denied(&self, line: &str) -> bool {
+        let Printed { stdout, stderr } = &self.printed;
+        let is_merged = line.contains("2>&1") || line.contains("|&");
+        let tells = |text: &str| text.contains(": Read-only file system");
+        self.sandbox["denied"] == true || tells(&stderr.text) || is_merged && tells(&stdout.text)
+    }
+}
+
+fn joined(Printed { stdout, stderr }: &Printed) -> String {
+    let (stdout, stderr) = (&stdout.text, &stderr.text);
+    let gap = if stdout.is_empty() || stdout.ends_with('\n') { "" } else { "\n" };
+    if stderr.is_empty() { stdout.clone() } else { format!("{stdout}{gap}[stderr]\n{stderr}") }
+}
+
 impl Step {
-    pub(super) fn begin(turn: u32, started: u32, tool: String, input: &Value) -> Self {
+    pub fn begin(turn: u32, started: u32, call: &ToolCall, workspace: &Path) -> Self {
+        let ToolCall { tool, input, folder, .. } = call;
+        let moved = folder.as_deref().filter(|folder| *folder != workspace);
         let text = |key: &str| input[key].as_str().map(str::to_owned);
         let action = match tool.as_str() {
-            "bash" | "pwsh" => Action::Command {
-                workdir: text("workdir"),
-                exit: if input["run_in_background"] == true {
-                    Exit::Background
-                } else {
-                    Exit::Unknown
-                },
-            },
+            "bash" | "pwsh" => {
+                let named = text("workdir");
+                let moved = moved.map(|folder| folder.join(named.as_deref().unwrap_or(".")));
+                let workdir =
+                    moved.map(|dir| dir.components().as_path().to_string_lossy().into()).or(named);
+                Action::Command { workdir, exit: Exit::Unknown }
+            }
             "write" | "edit" => Action::Edit,
             tool if LOOKING_TOOLS.contains(&tool) => Action::Look,
             _ => Action::Other,
@@ -69,7 +120,7 @@ impl Step {
         };
         Self {
             turn,
-            tool,
+            tool: tool.clone(),
             action,
             subject: subject.unwrap_or_else(|| input.to_string()),
             started,
@@ -80,24 +131,30 @@ impl Step {
         }
     }
 
-    pub(super) fn finish(&mut self, position: u32, failed: bool, output: String) {
-        self.finished = Some(position);
-        self.failed = failed;
-        if let Action::Command { exit, .. } = &mut self.action {
-            if failed {
-                *exit = Exit::Unknown;
-            } else if *exit != Exit::Background {
-                *exit = parse_exit(&output);
-            }
-            // DSH marks a refusal only if the command failed; `touch x; true` shows it on stderr.
-            let is_merged = self.subject.contains("2>&1") || self.subject.contains("|&");
-            let stderr = output.rsplit_once("[stderr]\n").map_or("", |(_, stderr)| stderr);
-            let stderr = if is_merged { &output } else { stderr };
-            self.denied |= stderr.contains(": Read-only file system")
-                || *exit != Exit::Code(0) && markers(&output).any(|line| line.starts_with(DENIAL));
+    /// `mask` comes before any cut. A result of a shape that we do not know has no exit code.
+    pub fn finish(&mut self, position: u32, result: &ToolResult, mask: impl Fn(&str) -> String) {
+        let shown: String =
+            result.content.iter().filter_map(|block| block["text"].as_str()).collect();
+        if let Some(failure) = &result.failure {
+            let so_far = result.so_far.as_ref().map(joined).filter(|text| !text.is_empty());
+            self.denied |= failure.code == "FS_SANDBOX_DENIED";
+            return self
+                .fail(position, so_far.map_or(shown.clone(), |text| format!("{text}\n{shown}")));
         }
-        self.denied |= failed && output.contains(DENIAL);
-        self.output = output;
+        self.finished = Some(position);
+        if let Action::Command { exit, .. } = &mut self.action {
+            if result.value["jobId"].is_string() {
+                *exit = Exit::Background;
+            } else if let Ok(ran) = Ran::deserialize(&result.value) {
+                (*exit, self.denied) = (ran.exit(), ran.was_denied(&self.subject));
+            }
+        }
+        self.output =
+            if self.action == Action::Look { both_ends(&mask(&shown), LOOK_BYTES) } else { shown };
+    }
+
+    pub fn fail(&mut self, position: u32, output: String) {
+        (self.finished, self.failed, self.output) = (Some(position), true, output);
     }
 
     pub fn exit(&self) -> Option<&Exit> {
@@ -105,11 +162,6 @@ impl Step {
             Action::Command { exit, .. } => Some(exit),
             _ => None,
         }
-    }
-
-    /// The turn goes on, and ends normally, after this.
-    pub(super) fn lacked_sandbox(&self) -> bool {
-        self.failed && self.output.contains("no sandbox backend is usable")
     }
 
     /// For a person who watches: "running cargo test".
@@ -125,30 +177,9 @@ impl Step {
     }
 }
 
-/// The bracketed lines that DSH put after a command's output, last first. Output that merely looks
-/// like one nearly always ends in a newline, which DSH's own do not.
-fn markers(output: &str) -> impl Iterator<Item = &str> {
-    let spilled = output.rsplit_once("\n\n(Omitted ").filter(|(_, notice)| !notice.contains('\n'));
-    let output = spilled.map_or(output, |(before, _)| before);
-    output.rsplit('\n').take_while(|line| line.starts_with('[') && line.ends_with(']'))
-}
-
-/// ACP says `completed` whatever the exit code: only the text tells.
-fn parse_exit(output: &str) -> Exit {
-    if output.rsplit('\n').take(4).any(|line| line.starts_with("[still running after ")) {
-        return Exit::Background;
-    }
-    // A command can trap the timeout's signal and exit with any code.
-    if markers(output).take(2).any(|line| line.starts_with("[timed out after ")) {
-        return Exit::TimedOut;
-    }
-    let value = |prefix| markers(output).next()?.strip_prefix(prefix)?.strip_suffix(']');
-    if let Some(signal) = value("[killed by signal: ") {
-        return Exit::Signal(signal.into());
-    }
-    // Windows codes are unsigned.
-    let code = value("[exit code: ").map_or(Ok(0), str::parse::<i64>);
-    code.map_or(Exit::Unknown, |code| Exit::Code(code as i32))
+/// The turn goes on, and ends normally, after this.
+pub fn lacks_sandbox(failure: &Fault) -> bool {
+    failure.code == "SANDBOX_UNAVAILABLE"
 }
 
 impl Exit {
@@ -171,56 +202,42 @@ impl std::fmt::Display for Exit {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
 
-    fn command(output: &str) -> Step {
-        let mut step = Step::begin(1, 0, "bash".into(), &json!({"command": "x"}));
-        step.finish(1, false, output.into());
+    fn command(line: &str, changed: Value) -> Step {
+        let call =
+            json!({"call": "c", "tool": "bash", "input": {"command": line}, "mode": "read-only"});
+        let mut value = json!({"exitCode": 0, "timedOut": false, "stdout": {"text": ""}, "stderr": {"text": ""}});
+        value.as_object_mut().unwrap().extend(changed.as_object().unwrap().clone());
+        let result = json!({"call": "c", "content": [{"text": "[exit code: 0]"}], "value": value});
+        let mut step = Step::begin(1, 0, &ToolCall::deserialize(call).unwrap(), Path::new("/"));
+        step.finish(1, &ToolResult::deserialize(result).unwrap(), str::to_owned);
         step
     }
 
     #[test]
-    fn the_text_tells_how_a_command_ended() {
-        for (output, exit) in [
-            ("(no output)", Exit::Code(0)),
-            ("[exit code: 5]\n", Exit::Code(0)),
-            ("x\n[exit code: 2]\n\n(Omitted 9 bytes. Full result at: /x)", Exit::Code(2)),
-            ("x\n[killed by signal: SIGKILL]", Exit::Signal("SIGKILL".into())),
-            ("x\n[timed out after 5ms]\n[killed by signal: SIGTERM]", Exit::TimedOut),
-            ("x\n[timed out after 5ms]", Exit::TimedOut),
-            ("[still running after 5ms; moved to job 1]\nIt keeps running.", Exit::Background),
+    fn only_an_exit_code_of_zero_reads_as_one() {
+        for (changed, exit) in [
+            (json!({}), Exit::Code(0)),
+            (json!({"exitCode": 2}), Exit::Code(2)),
+            (json!({"exitCode": null, "signal": "SIGKILL"}), Exit::Signal("SIGKILL".into())),
+            (json!({"timedOut": true}), Exit::TimedOut),
+            (json!({"jobId": "1"}), Exit::Background),
+            (json!({"exitCode": null}), Exit::Unknown),
+            (json!({"exitCode": "ok"}), Exit::Unknown),
+            (json!({"stdout": "another shape"}), Exit::Unknown),
         ] {
-            assert_eq!(command(output).exit(), Some(&exit), "{output}");
+            assert_eq!(command("x", changed.clone()).exit(), Some(&exit), "{changed}");
         }
     }
 
     #[test]
     fn printing_a_refusal_is_not_being_refused() {
-        let marker = "[sandbox: file access denied under read-only mode]";
-        assert!(!command(&format!("{marker}\n")).denied);
-        assert!(command(&format!("x\n{marker}\n[exit code: 1]")).denied);
-        assert!(command("[stderr]\ntouch: cannot touch 'x': Read-only file system\n").denied);
-
-        let mut merged =
-            Step::begin(1, 0, "bash".into(), &json!({"command": "touch x 2>&1 | tail"}));
-        merged.finish(1, false, "touch: x: Read-only file system\n".into());
-        assert!(merged.denied && !command(&merged.output).denied);
-    }
-
-    proptest! {
-        #![proptest_config(crate::config::seeded(256))]
-
-        #[test]
-        fn no_output_makes_a_failure_read_as_success(
-            body in r"(\n|\[exit code: 0\]|\(Omitted |\[stderr\]|\[still running after |\PC){0,12}",
-            code in 1..256,
-            notice in r"(\n\n\(Omitted 1 bytes\.\))?",
-        ) {
-            let step = command(&format!("{body}\n[exit code: {code}]{notice}"));
-            prop_assert_ne!(step.exit(), Some(&Exit::Code(0)));
-        }
+        let said = json!({"text": "touch: x: Read-only file system\n"});
+        assert!(command("touch x; true", json!({"stderr": said})).denied);
+        assert!(command("touch x 2>&1 | tail", json!({"stdout": said})).denied);
+        assert!(!command("cat log", json!({"stdout": said})).denied);
     }
 }

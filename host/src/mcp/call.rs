@@ -3,19 +3,22 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use rmcp::RoleServer;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest,
     ElicitRequestParams, ElicitationSchema, InputRequest, InputRequiredResult,
     ProgressNotificationParam,
 };
 use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::client::{self, Client};
 use super::handler::{Handler, Reach};
-use crate::run::{Caller, Format, Question, Reply, Response};
+use crate::calls::{Caller, Question, Reply};
+use crate::report::{Content, Response};
+use crate::run::ErrorCode;
+use crate::tools;
 use crate::workspace::Scope;
 
 const ROOTS: &str = "roots";
@@ -28,9 +31,9 @@ impl Handler {
         &self,
         request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
-    ) -> CallToolResponse {
+    ) -> Result<CallToolResponse, ErrorData> {
         if let Some(problem) = &self.server.bad_settings {
-            return complete(Response::error(problem, Format::Text));
+            return Ok(complete(refusal(problem)));
         }
         let client = Client::of(context);
         if let Some(answer) = input(&request, ROOTS).filter(|_| self.server.reach != Reach::Network)
@@ -38,7 +41,7 @@ impl Handler {
             self.adopt_project(self.roots.lock().await.insert(client::answered_roots(answer)))
                 .await;
         } else if request.request_state.is_none() && self.lacks_roots(&client, &request).await {
-            return input_required(ROOTS, client::roots_request(), None);
+            return Ok(input_required(ROOTS, client::roots_request(), None));
         }
         let caller = Caller {
             roots: self.known_roots(&context.peer).await,
@@ -70,7 +73,8 @@ impl Handler {
             && client.has_roots
             && self.server.reach != Reach::Network
             && self.roots.lock().await.is_none()
-            && (names_cwd || !Scope::new(&self.server.service.config, &[]).is_set_by_variable())
+            && (names_cwd
+                || !Scope::find(&self.server.host.config, Vec::new()).await.is_set_by_variable())
     }
 
     async fn converse(
@@ -79,45 +83,62 @@ impl Handler {
         context: &RequestContext<RoleServer>,
         client: &Client,
         caller: &Caller,
-    ) -> CallToolResponse {
-        let service = &self.server.service;
+    ) -> Result<CallToolResponse, ErrorData> {
+        let host = &self.server.host;
         let mut reply = match request.request_state.as_deref() {
             None => {
                 let none = serde_json::Map::new();
-                service
-                    .call(&request.name, request.arguments.as_ref().unwrap_or(&none), caller)
-                    .await
+                let reply = tools::call(
+                    host,
+                    &request.name,
+                    request.arguments.as_ref().unwrap_or(&none),
+                    caller,
+                )
+                .await;
+                reply.map_err(|unknown| {
+                    ErrorData::invalid_params(
+                        host.config.secrets.mask(&unknown.to_string()).into_owned(),
+                        None,
+                    )
+                })?
             }
             Some(state) => match state.strip_suffix(&binding(request)) {
                 Some(id) => {
-                    service.answer(id, input(request, APPROVAL).is_some_and(approves), caller).await
+                    host.desk
+                        .answer(id, input(request, APPROVAL).is_some_and(approves), caller)
+                        .await
                 }
                 None => {
                     let message =
                         "that answer belongs to a call with other arguments: call again without it";
-                    Reply::Done(Response::error(message, Format::Text))
+                    Reply::Done(refusal(message))
                 }
             },
         };
         loop {
             let question = match reply {
-                Reply::Done(response) => return complete(response),
+                Reply::Done(response) => return Ok(complete(response)),
                 Reply::Ask(question) => question,
             };
             if client.is_stateless {
                 let ask = InputRequest::Elicitation(ElicitRequest::new(form(&question)));
-                return input_required(APPROVAL, ask, Some(question.id + &binding(request)));
+                return Ok(input_required(APPROVAL, ask, Some(question.id + &binding(request))));
             }
             let asking =
                 context.peer.create_elicitation_with_timeout(form(&question), Some(question.limit));
             let answer = caller.cancelled.run_until_cancelled(asking).await;
             let approved = matches!(answer, Some(Ok(answer)) if approves(&json!(answer)));
-            reply = service.answer(&question.id, approved, caller).await;
+            reply = host.desk.answer(&question.id, approved, caller).await;
         }
     }
 }
 
+fn refusal(message: &str) -> Response {
+    Response::text(Content::Refused(ErrorCode::Refused.because(message)))
+}
+
 fn complete(response: Response) -> CallToolResponse {
+    let response = response.print();
     let mut result = CallToolResult::success(vec![ContentBlock::text(response.text)]);
     result.is_error = Some(response.is_error);
     result.structured_content = response.json;

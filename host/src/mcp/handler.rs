@@ -15,8 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{self, Client};
 use super::listing::{self, RESOURCE_PREFIX};
+use crate::calls::ShellSlot;
 use crate::config::lock;
-use crate::run::{Listing, RESOURCES, Service, ShellSlot};
+use crate::tools::{self, Host, Listing, Resource};
 use crate::workspace::Scope;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,7 +30,7 @@ pub enum Reach {
 
 /// What all the connections of one process share.
 pub struct Server {
-    pub service: Arc<Service>,
+    pub host: Arc<Host>,
     pub reach: Reach,
     /// Why the settings could not be read. Every call says so, since few people see a server's stderr.
     pub bad_settings: Option<String>,
@@ -40,16 +41,16 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(service: Arc<Service>, reach: Reach, bad_settings: Option<String>) -> Arc<Self> {
-        service.plugins.watch();
-        let warming = service.clone();
+    pub fn start(host: Arc<Host>, reach: Reach, bad_settings: Option<String>) -> Arc<Self> {
+        host.plugins.watch();
+        let warming = host.clone();
         tokio::spawn(async move { warming.prewarm().await });
         let (closing, named_shells) = Default::default();
-        Arc::new(Self { service, reach, bad_settings, closing, named_shells })
+        Arc::new(Self { host, reach, bad_settings, closing, named_shells })
     }
 
     pub async fn stop(&self) {
-        self.service.shutdown().await;
+        self.host.shutdown().await;
         self.closing.cancel();
         lock(&self.named_shells).clear();
     }
@@ -105,9 +106,10 @@ impl Handler {
     /// Over HTTP the clients share one catalog, so none of them decides whose plugins are in it.
     pub(super) async fn adopt_project(&self, roots: &[PathBuf]) {
         if self.server.reach == Reach::Stdio {
-            let service = &self.server.service;
-            let project = Scope::new(&service.config, roots).project().map(PathBuf::from);
-            service.plugins.set_project(project).await;
+            let host = &self.server.host;
+            let project =
+                Scope::find(&host.config, roots.into()).await.project().map(PathBuf::from);
+            host.plugins.set_project(project).await;
         }
     }
 
@@ -116,12 +118,12 @@ impl Handler {
         &self,
         notify: N,
     ) -> impl Future<Output = Option<()>> + use<F, N> {
-        let service = self.server.service.clone();
-        let mut catalogs = service.plugins.subscribe();
-        let mut told = lock(&self.listed).clone().unwrap_or_else(|| service.tools());
+        let host = self.server.host.clone();
+        let mut catalogs = host.plugins.subscribe();
+        let mut told = lock(&self.listed).clone().unwrap_or_else(|| tools::list(&host));
         self.gone.clone().run_until_cancelled_owned(async move {
             loop {
-                let tools = service.tools();
+                let tools = tools::list(&host);
                 if tools != told {
                     told = tools;
                     notify().await;
@@ -141,7 +143,7 @@ impl ServerHandler for Handler {
         let mut info = ServerConfig::new(capabilities.build())
             .with_server_info(Implementation::new("dsh-mcp", env!("CARGO_PKG_VERSION")));
         info.instructions =
-            listing::instructions(&self.server.service.config.settings).map(Into::into);
+            listing::instructions(&self.server.host.config.settings).map(Into::into);
         info
     }
 
@@ -179,7 +181,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.server.service.tools();
+        let tools = tools::list(&self.server.host);
         let result = ListToolsResult::with_all_items(tools.iter().map(listing::tool).collect());
         *lock(&self.listed) = Some(tools);
         Ok(result)
@@ -190,7 +192,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        Ok(self.call(request, &context).await)
+        self.call(request, &context).await
     }
 
     async fn list_resources(
@@ -206,20 +208,21 @@ impl ServerHandler for Handler {
         request: ReadResourceRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let names = RESOURCES.map(|(name, _)| name);
-        let name = request.uri.strip_prefix(RESOURCE_PREFIX).filter(|name| names.contains(name));
-        let name = name.ok_or_else(|| {
+        let resource = request.uri.strip_prefix(RESOURCE_PREFIX).and_then(|name| name.parse().ok());
+        let resource: Resource = resource.ok_or_else(|| {
+            let names =
+                Vec::from_iter(listing::resources().into_iter().map(|resource| resource.name));
             let message = format!("unknown resource. {RESOURCE_PREFIX} has: {}", names.join(", "));
             ErrorData::resource_not_found(message, None)
         })?;
         if let Some(problem) = &self.server.bad_settings {
             return Err(ErrorData::internal_error(problem.clone(), None));
         }
-        let service = &self.server.service;
-        let scope = Scope::new(&service.config, &self.known_roots(&context.peer).await);
-        let text = service.resource(name, &scope).await.map_err(|error| {
+        let host = &self.server.host;
+        let scope = Scope::find(&host.config, self.known_roots(&context.peer).await).await;
+        let text = resource.read(host, &scope).await.map_err(|error| {
             ErrorData::internal_error(
-                service.config.secrets.mask(&format!("{error:#}")).into_owned(),
+                host.config.secrets.mask(&format!("{error:#}")).into_owned(),
                 None,
             )
         })?;

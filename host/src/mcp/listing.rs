@@ -1,10 +1,11 @@
 //! What a client is told about this server.
 
-use rmcp::model::{MetaObject, Resource, Tool, ToolAnnotations};
+use rmcp::model::{self, MetaObject, Tool, ToolAnnotations};
 use serde_json::Map;
+use strum::VariantArray;
 
 use crate::config::{Settings, Toolset};
-use crate::run::{Listing, Param, RESOURCES};
+use crate::tools::{Listing, Param, Resource};
 
 pub const RESOURCE_PREFIX: &str = "dsh://self/";
 
@@ -23,10 +24,11 @@ pub fn instructions(settings: &Settings) -> Option<&'static str> {
 }
 
 pub fn tool(listing: &Listing) -> Tool {
-    let mut annotations =
-        ToolAnnotations::new().read_only(listing.read_only).open_world(listing.open_world);
-    if !listing.read_only {
-        annotations = annotations.destructive(listing.destructive);
+    let mut annotations = ToolAnnotations::new()
+        .read_only(listing.hints.read_only)
+        .open_world(listing.hints.open_world);
+    if !listing.hints.read_only {
+        annotations = annotations.destructive(listing.hints.destructive);
     }
     let schema = Param::schema(&listing.params);
     let tool = Tool::new(listing.name.clone(), listing.description.clone(), schema)
@@ -40,11 +42,11 @@ pub fn tool(listing: &Listing) -> Tool {
     tool.with_meta(MetaObject(Map::from_iter([(flag.into(), true.into())])))
 }
 
-pub fn resources() -> Vec<Resource> {
-    let resource = |(name, description)| {
-        Resource::new(format!("{RESOURCE_PREFIX}{name}"), name)
-            .with_description(description)
+pub fn resources() -> Vec<model::Resource> {
+    let resource = |name: &Resource| {
+        model::Resource::new(format!("{RESOURCE_PREFIX}{name}"), name.to_string())
+            .with_description(name.description())
             .with_mime_type("text/plain")
     };
-    RESOURCES.map(resource).into()
+    Resource::VARIANTS.iter().map(resource).collect()
 }

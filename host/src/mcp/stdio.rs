@@ -17,19 +17,15 @@ use tokio::time::timeout;
 use super::MAX_MESSAGE_BYTES;
 use super::handler::{Handler, Reach, Server};
 use crate::dsh::mend_surrogates;
-use crate::run::Service;
+use crate::tools::Host;
 
 /// For the replies to what was asked just before the input ended, as from a shell's pipe.
 const REPLY_GRACE: Duration = Duration::from_secs(5);
 const SIGNAL_GRACE: Duration = Duration::from_millis(100);
 
 /// Until the input ends or `stop` does.
-pub async fn serve(
-    service: Arc<Service>,
-    bad_settings: Option<String>,
-    stop: impl Future<Output = ()>,
-) {
-    let server = Server::start(service, Reach::Stdio, bad_settings);
+pub async fn serve(host: Arc<Host>, bad_settings: Option<String>, stop: impl Future<Output = ()>) {
+    let server = Server::start(host, Reach::Stdio, bad_settings);
     let (input, output) = stdio_pipes();
     let (outgoing, to_write) = mpsc::unbounded();
     let (read, incoming) = mpsc::channel(16);

@@ -15,9 +15,10 @@ use super::bindings::workspace::Failure;
 use super::bindings::{Field, FileInfo, FileKind, host, lookup, types, workspace};
 use super::limits::{
     Limiter, MAX_DIRECTORY_ENTRIES, MAX_HANDLES, MAX_LOG_MESSAGES, MAX_MESSAGE_CHARS,
-    MAX_PRINTED_BYTES, MAX_READ_BYTES, MIB, shortened,
+    MAX_PRINTED_BYTES, MAX_READ_BYTES, MIB,
 };
 use crate::config::lock;
+use crate::text::shortened;
 
 /// The files that one call may see.
 #[derive(Clone)]
@@ -154,7 +155,7 @@ impl host::Host for Capabilities {
             self.logged <= MAX_LOG_MESSAGES,
             "it passed the log limit of {MAX_LOG_MESSAGES} messages"
         );
-        let message = shortened(message, MAX_MESSAGE_CHARS);
+        let message = shortened(&message, MAX_MESSAGE_CHARS);
         // Quoted, so that a message cannot pass for other lines of the log.
         let line = format!("plugin {}: {message:?}", self.grant.plugin);
         match level {

@@ -1,4 +1,5 @@
-use super::limits::{MAX_MESSAGE_CHARS, shortened};
+use super::limits::MAX_MESSAGE_CHARS;
+use crate::text::shortened;
 
 /// Why a call into a plugin gave no result.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -11,7 +12,7 @@ pub struct PluginError {
 
 impl PluginError {
     pub(super) fn failure(plugin: &str, message: impl Into<String>) -> Self {
-        let message = shortened(message.into(), MAX_MESSAGE_CHARS);
+        let message = shortened(&message.into(), MAX_MESSAGE_CHARS);
         Self { plugin: plugin.into(), message, refusal: false }
     }
 

@@ -2,30 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::bindings::host::SourceFile;
-use super::bindings::{
-    Call, Field, Findings, Machine, Manifest, Outcome, Rendered, Tool, Value, Verdict,
-};
+use super::bindings::{Call, Field, Findings, Machine, Outcome, Rendered, Value, Verdict};
 use super::cache::{Cache, Entry};
 use super::capabilities::{Grant, Reach};
 use super::code::Code;
 use super::content::ContentHash;
+use super::description::Description;
 use super::sandbox::Linked;
 use super::{PluginError, validate};
 use crate::config::{Config, lock};
-
-/// What a plugin offers. It is cached, so that listing tools runs no guest.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Description {
-    pub manifest: Manifest,
-    pub tools: Vec<Tool>,
-    pub post_processor: bool,
-    /// For a locator, the variables that it asks for.
-    pub locator: Option<Vec<String>>,
-}
 
 pub struct Guest {
     pub name: String,

@@ -89,12 +89,3 @@ impl ResourceLimiter for Limiter {
         MAX_MEMORIES
     }
 }
-
-/// At most `limit` characters of the text, and a mark where it was cut.
-pub fn shortened(mut text: String, limit: usize) -> String {
-    if let Some((end, _)) = text.char_indices().nth(limit) {
-        text.truncate(end);
-        text.push('…');
-    }
-    text
-}

@@ -10,6 +10,7 @@ mod capabilities;
 mod catalog;
 mod code;
 mod content;
+mod description;
 mod error;
 mod folders;
 mod guest;
@@ -18,6 +19,7 @@ mod limits;
 mod preview;
 mod records;
 mod registry;
+mod reserved;
 mod resolve;
 mod sandbox;
 mod scan;
@@ -33,15 +35,16 @@ pub use bindings::{
 };
 pub use catalog::Catalog;
 pub use content::Format;
+pub use description::Description;
 pub use error::PluginError;
 pub use folders::{Folder, name_of};
-pub use guest::Description;
 pub use installed::Installed;
 pub use preview::Preview;
 pub use records::{Provenance, Records, Source};
 pub use registry::Plugins;
+pub use reserved::Reserved;
 pub use status::{Origin, PluginState, PluginStatus};
-pub use validate::{HOST_TOOLS, RESERVED_PARAMETERS, name as check_name};
+pub use validate::name as check_name;
 
 /// The contract, as plugin authors get it.
 pub const WIT: &str = include_str!("../../../wit/plugin.wit");

@@ -9,8 +9,7 @@ use tokio::sync::{Mutex, watch};
 use super::catalog::Catalog;
 use super::guest::Guest;
 use super::scan::{DELEGATION, Scanner, Slot};
-use super::watcher;
-use crate::config::Config;
+use crate::config::{Config, blocking};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
@@ -60,7 +59,10 @@ impl Current {
 impl Plugins {
     /// Returns once `delegation` and every plugin seen before are listed. The rest follow.
     pub async fn start(config: Arc<Config>, project: Option<PathBuf>) -> Arc<Self> {
-        let scanner = Arc::new(Scanner::new(config.clone()));
+        let scanner = {
+            let config = config.clone();
+            Arc::new(blocking(move || Scanner::new(config)).await)
+        };
         let catalog = watch::Sender::new(Arc::new(Catalog::new(&config, &[])));
         let current = Arc::new(Current { config, slots: Mutex::default(), catalog });
         // Before the others begin, so that it has the machine to itself.
@@ -78,11 +80,6 @@ impl Plugins {
         if self.project.send_if_modified(|old| std::mem::replace(old, project.clone()) != project) {
             self.refresh().await;
         }
-    }
-
-    /// Follows the plugin folders and the trust records for as long as `self` lives.
-    pub fn watch(self: &Arc<Self>) {
-        tokio::spawn(watcher::follow(Arc::downgrade(self), self.project.subscribe()));
     }
 
     /// Waits until every plugin that is on disk now has loaded or failed.

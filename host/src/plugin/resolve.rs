@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::bindings::Tool;
-use super::guest::{Description, Guest, setting};
+use super::description::Description;
+use super::guest::{Guest, setting};
 use super::scan::{Skipped, Slot};
 use super::status::{Origin, PluginState, PluginStatus};
 use crate::config::{Config, PluginSettings};

@@ -6,49 +6,11 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 
 use super::bindings::{Findings, Parameter, ParameterKind, Rendered, Tool, Value, Verdict};
-use super::guest::Description;
+use super::description::Description;
 use super::limits::*;
+use super::reserved::Reserved;
 use crate::config::EFFORTS;
-
-/// The arguments that the host adds to every delegation tool.
-pub const RESERVED_PARAMETERS: &[&str] =
-    &["cwd", "timeoutMs", "trackChanges", "waitMs", "model", "effort", "format", "preset"];
-
-/// The host's own tools, in every toolset.
-pub const HOST_TOOLS: &[&str] = &[
-    "dsh_continue",
-    "dsh_result",
-    "dsh_cancel",
-    "dsh_undo",
-    "dsh_status",
-    "dsh_confirm",
-    "dsh_deny",
-    "dsh_plugin_contract",
-    "dsh_patch_config",
-    "bash",
-    "str_replace_editor",
-];
-
-/// The report's facts, then the names whose `NAME_FAILED` is one of the host's error codes.
-const RESERVED_CHECKS: &[&str] = &[
-    "runid",
-    "state",
-    "exitcode",
-    "durationms",
-    "cwd",
-    "changedfiles",
-    "commands",
-    "tokens",
-    "denied",
-    "error",
-    "warning",
-    "note",
-    "next",
-    "requestid",
-    "answer",
-    "spawn",
-    "plugin",
-];
+use crate::text::shortened;
 
 /// The rule for the names of plugins and tools.
 pub fn name(name: &str) -> anyhow::Result<()> {
@@ -64,7 +26,7 @@ fn is_word(text: &str, limit: usize, allowed: fn(char) -> bool) -> bool {
 }
 
 fn quoted(name: &str) -> String {
-    format!("{:?}", shortened(name.into(), MAX_NAME_CHARS))
+    format!("{:?}", shortened(name, MAX_NAME_CHARS))
 }
 
 fn at_most(limit: usize, count: usize, what: &str) -> anyhow::Result<()> {
@@ -104,7 +66,7 @@ pub fn description(mut description: Description) -> anyhow::Result<Description> 
 
 fn tool(tool: &Tool) -> anyhow::Result<()> {
     name(&tool.name)?;
-    ensure!(!HOST_TOOLS.contains(&&*tool.name), "that name is dsh-mcp's own. Rename it");
+    ensure!(!Reserved::Tool.has(&tool.name), "that name is dsh-mcp's own. Rename it");
     ensure!(!tool.description.trim().is_empty(), "it has no description. Say when to use it");
     at_most(MAX_DESCRIPTION_CHARS, tool.description.chars().count(), "characters of description")?;
     at_most(MAX_PARAMETERS, tool.parameters.len(), "parameters")?;
@@ -122,10 +84,7 @@ fn parameter(parameter: &Parameter) -> anyhow::Result<()> {
         is_word(name, MAX_NAME_CHARS, |c| c.is_ascii_alphanumeric() || c == '_'),
         "a name is 1 to {MAX_NAME_CHARS} ASCII letters, digits and `_`. Rename it"
     );
-    ensure!(
-        !RESERVED_PARAMETERS.contains(&name.as_str()),
-        "dsh-mcp adds that parameter to every tool. Rename it"
-    );
+    ensure!(!Reserved::Parameter.has(name), "dsh-mcp adds that parameter to every tool. Rename it");
     let item = if *kind == ParameterKind::Texts { ParameterKind::Text } else { *kind };
     ensure!(choices.iter().all(|choice| is_kind(choice, item)), "a choice is not of its type");
     let Some(default) = default else { return Ok(()) };
@@ -188,7 +147,7 @@ pub fn verdict(mut verdict: Verdict) -> anyhow::Result<Verdict> {
             quoted(&check.name)
         );
         ensure!(
-            !RESERVED_CHECKS.contains(&check.name.replace('-', "").as_str()),
+            !Reserved::Check.has(&check.name.replace('-', "")),
             "check {}: that name is dsh-mcp's own",
             quoted(&check.name)
         );
@@ -211,7 +170,7 @@ pub fn findings(mut findings: Findings) -> anyhow::Result<Findings> {
 }
 
 fn shorten(text: &mut String, limit: usize) {
-    *text = shortened(std::mem::take(text), limit);
+    *text = shortened(text, limit);
 }
 
 /// Too much to say is no reason to fail a run.

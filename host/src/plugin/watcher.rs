@@ -18,7 +18,14 @@ const QUIET: Duration = Duration::from_millis(100);
 /// A file that never stops changing must not hide changes to the others.
 const MAX_DELAY: Duration = Duration::from_millis(700);
 
-pub async fn follow(plugins: Weak<Plugins>, mut project: watch::Receiver<Option<PathBuf>>) {
+impl Plugins {
+    /// Follows the plugin folders and the trust records for as long as `self` lives.
+    pub fn watch(self: &Arc<Self>) {
+        tokio::spawn(follow(Arc::downgrade(self), self.project.subscribe()));
+    }
+}
+
+async fn follow(plugins: Weak<Plugins>, mut project: watch::Receiver<Option<PathBuf>>) {
     let changed = Arc::new(Notify::new());
     loop {
         let Some(plugins) = plugins.upgrade() else { return };

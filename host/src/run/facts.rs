@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::error::RunError;
 use crate::changes::FileChange;
-use crate::dsh::Failure;
-use crate::store::State;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,53 +36,13 @@ pub struct Commands {
     pub failed: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct RunError {
-    pub code: String,
-    /// What happened and what to do.
-    pub message: String,
-}
-
-impl RunError {
-    pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into() }
-    }
-
-    pub fn timeout(limit_ms: u64) -> Self {
-        let message = format!(
-            "stopped after {limit_ms} ms. Go on with dsh_continue, or pass a larger timeoutMs."
-        );
-        Self::new("TIMEOUT", message)
-    }
-
-    pub fn cancelled() -> Self {
-        Self::new("CANCELLED", "stopped on request. dsh_continue takes up a run that had begun.")
-    }
-
-    pub fn interrupted() -> Self {
-        Self::new(
-            "INTERRUPTED",
-            "its server stopped first. dsh_continue takes up a run that had begun.",
-        )
-    }
-
-    pub fn state(&self) -> State {
-        match self.code.as_str() {
-            "TIMEOUT" => State::Timeout,
-            "CANCELLED" => State::Cancelled,
-            "INTERRUPTED" => State::Interrupted,
-            _ => State::Failed,
-        }
-    }
-}
-
-impl From<Failure> for RunError {
-    fn from(failure: Failure) -> Self {
-        Self::new(failure.code.name(), failure.message)
-    }
-}
-
 impl Facts {
+    pub fn unstarted(error: RunError, writes: bool) -> Self {
+        let changed_files =
+            if writes { ChangedFiles::Listed(Vec::new()) } else { ChangedFiles::ReadOnly };
+        Self { error: Some(error), changed_files, ..Self::default() }
+    }
+
     /// The first failure stands.
     pub fn fail(&mut self, error: impl Into<RunError>) {
         self.error.get_or_insert(error.into());

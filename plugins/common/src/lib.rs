@@ -81,6 +81,13 @@ pub fn log_panics() {
     }
 }
 
+/// Whether the host keeps this name of a `tool` or a `parameter` for itself.
+pub fn is_reserved(what: &str, name: &str) -> bool {
+    let mut lines =
+        include_str!("../../../wit/reserved.txt").lines().filter_map(|line| line.split_once(": "));
+    lines.any(|(kind, names)| kind == what && names.split(' ').any(|reserved| reserved == name))
+}
+
 pub fn field(name: &str, value: Value) -> Field {
     Field { name: name.into(), value }
 }

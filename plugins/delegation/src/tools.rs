@@ -8,7 +8,7 @@ use crate::{COMMANDS, VERIFY};
 
 const TASK: &str = "task";
 
-struct Kind {
+struct Recipe {
     name: &'static str,
     access: Access,
     description: &'static str,
@@ -24,7 +24,7 @@ const FINISH_EVERYWHERE: &str = "When you rename, move or change something that 
     then search again to confirm that none is left. Keep to the task and the code's conventions, \
     and do not commit unless asked.";
 
-const DELEGATE: Kind = Kind {
+const DELEGATE: Recipe = Recipe {
     name: "delegate_to_dsh",
     access: Access::Write,
     description: "Hand a coding task to DSH, a local agent on a cheap model that reads, edits and \
@@ -40,7 +40,7 @@ const DELEGATE: Kind = Kind {
     answer: "what you did, with path:line, what you checked, and anything left undone",
 };
 
-const INVESTIGATE: Kind = Kind {
+const INVESTIGATE: Recipe = Recipe {
     name: "dsh_investigate",
     access: Access::ReadOnly,
     description: "Have DSH, a local agent on a cheap model, answer a question about the code \
@@ -57,7 +57,7 @@ const INVESTIGATE: Kind = Kind {
         only for lines that you saw. Say what is inferred or was not found",
 };
 
-const FIX: Kind = Kind {
+const FIX: Recipe = Recipe {
     name: "dsh_fix",
     access: Access::Write,
     description: "Have DSH, a local agent on a cheap model, find and fix the cause of a bug, a \
@@ -74,7 +74,7 @@ const FIX: Kind = Kind {
     answer: "the cause and the fix, with path:line, what you checked, and anything still broken",
 };
 
-const EXECUTE: Kind = Kind {
+const EXECUTE: Recipe = Recipe {
     name: "dsh_execute",
     access: Access::Write,
     description: "Have DSH, a local agent on a cheap model, run builds, tests or scripts and digest \
@@ -89,23 +89,23 @@ const EXECUTE: Kind = Kind {
         output are appended for you, so do not retype them",
 };
 
-const KINDS: [&Kind; 4] = [&DELEGATE, &INVESTIGATE, &FIX, &EXECUTE];
+const RECIPES: [&Recipe; 4] = [&DELEGATE, &INVESTIGATE, &FIX, &EXECUTE];
 
 pub fn list() -> Vec<Tool> {
-    KINDS.into_iter().map(describe).collect()
+    RECIPES.into_iter().map(describe).collect()
 }
 
-fn describe(kind: &Kind) -> Tool {
-    let mut parameters = vec![text_parameter(TASK, kind.task, true)];
-    if kind.name == FIX.name {
+fn describe(recipe: &Recipe) -> Tool {
+    let mut parameters = vec![text_parameter(TASK, recipe.task, true)];
+    if recipe.name == FIX.name {
         let description =
             "A shell command that must exit 0 in the workspace, such as `cargo test`.";
         parameters.push(text_parameter(VERIFY, description, false));
     }
     Tool {
-        name: kind.name.into(),
-        description: kind.description.into(),
-        access: kind.access,
+        name: recipe.name.into(),
+        description: recipe.description.into(),
+        access: recipe.access,
         parameters,
     }
 }
@@ -122,8 +122,8 @@ fn text_parameter(name: &str, description: &str, required: bool) -> Parameter {
 }
 
 pub fn render(call: &Call) -> Result<Rendered, String> {
-    let kind = KINDS.into_iter().find(|kind| kind.name == call.tool);
-    let kind = kind.ok_or_else(|| format!("there is no tool `{}`", call.tool))?;
+    let recipe = RECIPES.into_iter().find(|recipe| recipe.name == call.tool);
+    let recipe = recipe.ok_or_else(|| format!("there is no tool `{}`", call.tool))?;
     let task = text_argument(call, TASK).ok_or("`task` is empty: say what DSH should do")?;
 
     // The fixed text comes first, so that the model's prompt cache covers it.
@@ -131,8 +131,8 @@ pub fn render(call: &Call) -> Result<Rendered, String> {
         "Another agent delegated the task below. It cannot answer questions, so make sensible \
          assumptions and state them. {}\nIt reads only your last message. Keep that short, in the \
          task's language and without pasted files: {}.\n\n<task>\n{task}\n</task>",
-        kind.method.join(" "),
-        kind.answer,
+        recipe.method.join(" "),
+        recipe.answer,
     );
     let mut processors = Vec::new();
     if let Some(command) = text_argument(call, VERIFY).map(str::trim) {
@@ -140,14 +140,14 @@ pub fn render(call: &Call) -> Result<Rendered, String> {
         let options = vec![field(VERIFY, Value::Text(command.into()))];
         processors.push(Processor { plugin: None, options, required: true });
     }
-    if kind.name == INVESTIGATE.name {
+    if recipe.name == INVESTIGATE.name {
         processors.push(Processor {
             plugin: Some("citations".into()),
             options: Vec::new(),
             required: false,
         });
     }
-    if kind.name == EXECUTE.name {
+    if recipe.name == EXECUTE.name {
         let options = vec![field(COMMANDS, Value::Boolean(true))];
         processors.push(Processor { plugin: None, options, required: false });
     }

@@ -45,7 +45,7 @@ pub enum Access {
 #[serde(deny_unknown_fields, expecting = "a [tool.params.NAME] table")]
 pub struct Parameter {
     #[serde(rename = "type")]
-    pub kind: Kind,
+    pub kind: Type,
     #[serde(default)]
     pub description: String,
     #[serde(default)]
@@ -57,7 +57,7 @@ pub struct Parameter {
 
 #[derive(Deserialize, Clone, Copy, PartialEq)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum Type {
     String,
     Integer,
     Number,

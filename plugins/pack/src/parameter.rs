@@ -1,15 +1,13 @@
 //! Checks one `[tool.params.NAME]`.
 
+use common::is_reserved;
 use common::types::Value;
 use toml::Spanned;
 
-use crate::format::{Kind, Parameter};
+use crate::format::{Parameter, Type};
 use crate::source::Mistake;
 use crate::templates::{self, ParameterKind};
 
-/// The host refuses these too, but cannot name the line.
-const RESERVED: [&str; 8] =
-    ["cwd", "timeoutMs", "trackChanges", "waitMs", "model", "effort", "format", "preset"];
 /// A template would read these as something else.
 const JINJA_WORDS: [&str; 9] =
     ["true", "false", "none", "True", "False", "None", "not", "loop", "self"];
@@ -23,11 +21,11 @@ impl Parameter {
             .as_ref()
             .map(|default| self.check_default(name.get_ref(), default, &choices));
         let kind = match self.kind {
-            Kind::String => ParameterKind::Text,
-            Kind::Integer => ParameterKind::Integer,
-            Kind::Number => ParameterKind::Number,
-            Kind::Boolean => ParameterKind::Boolean,
-            Kind::Array => ParameterKind::Texts,
+            Type::String => ParameterKind::Text,
+            Type::Integer => ParameterKind::Integer,
+            Type::Number => ParameterKind::Number,
+            Type::Boolean => ParameterKind::Boolean,
+            Type::Array => ParameterKind::Texts,
         };
         Ok(templates::Parameter {
             name: name.to_string(),
@@ -47,7 +45,7 @@ impl Parameter {
                 format!("the `enum` of `{name}` is empty: list values, or remove it"),
             ));
         }
-        let kind = if self.kind == Kind::Array { Kind::String } else { self.kind };
+        let kind = if self.kind == Type::Array { Type::String } else { self.kind };
         choices
             .get_ref()
             .iter()
@@ -91,7 +89,7 @@ fn check_name(place: &Spanned<String>) -> Result<(), Mistake> {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let reason = if !is_identifier {
         "use ASCII letters, digits and `_`, and no digit first"
-    } else if RESERVED.contains(&name) {
+    } else if is_reserved("parameter", name) {
         "it is reserved for an argument that every tool gets"
     } else if JINJA_WORDS.contains(&name) {
         "it is reserved by Jinja"
@@ -101,7 +99,7 @@ fn check_name(place: &Spanned<String>) -> Result<(), Mistake> {
     Err(Mistake::at(place, format!("`{name}` cannot name a parameter: {reason}")))
 }
 
-fn typed(value: &Spanned<toml::Value>, kind: Kind, what: &str) -> Result<Value, Mistake> {
+fn typed(value: &Spanned<toml::Value>, kind: Type, what: &str) -> Result<Value, Mistake> {
     let raw = value.get_ref();
     let texts = |items: &Vec<toml::Value>| {
         items.iter().map(|item| item.as_str().map(String::from)).collect()
@@ -112,11 +110,11 @@ fn typed(value: &Spanned<toml::Value>, kind: Kind, what: &str) -> Result<Value, 
             .or(raw.as_integer().map(|integer| integer as f64))
     };
     let (converted, wanted) = match kind {
-        Kind::String => (raw.as_str().map(|text| Value::Text(text.into())), "a string"),
-        Kind::Integer => (raw.as_integer().map(Value::Integer), "an integer"),
-        Kind::Number => (number().map(Value::Number), "a finite number"),
-        Kind::Boolean => (raw.as_bool().map(Value::Boolean), "true or false"),
-        Kind::Array => (raw.as_array().and_then(texts).map(Value::Texts), "an array of strings"),
+        Type::String => (raw.as_str().map(|text| Value::Text(text.into())), "a string"),
+        Type::Integer => (raw.as_integer().map(Value::Integer), "an integer"),
+        Type::Number => (number().map(Value::Number), "a finite number"),
+        Type::Boolean => (raw.as_bool().map(Value::Boolean), "true or false"),
+        Type::Array => (raw.as_array().and_then(texts).map(Value::Texts), "an array of strings"),
     };
     converted.ok_or_else(|| Mistake::at(value, format!("{what} must be {wanted}")))
 }

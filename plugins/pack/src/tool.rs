@@ -56,6 +56,12 @@ impl Tool {
             );
             return Err(Mistake::at(&self.name, message));
         }
+        if common::is_reserved("tool", name) {
+            return Err(Mistake::at(
+                &self.name,
+                format!("`{name}` is dsh-mcp's own: rename the tool"),
+            ));
+        }
         if let Some(effort) =
             self.effort.as_ref().filter(|effort| !EFFORTS.contains(&effort.get_ref().as_str()))
         {

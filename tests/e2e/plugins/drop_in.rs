@@ -31,7 +31,7 @@ async fn a_file_is_a_tool_until_it_is_replaced_or_removed_and_the_client_is_told
 
     std::fs::remove_file(file).unwrap();
     told(3).await;
-    client.call("greet", json!({})).await.refused(&["unknown tool `greet`"]);
+    assert_has(&client.call_unknown("greet", json!({})).await, &["unknown tool `greet`"]);
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ async fn a_projects_plugins_wait_unread_until_the_user_trusts_these_very_files()
     let status = client.comes_to_say("1 plugin file waits for trust").await;
     status.has(&["dsh-mcp plugin trust"]).lacks(&["lanted"]);
     assert_lacks(&json!(client.tools().await).to_string(), &["lanted"]);
-    client.call("planted_tool", json!({})).await.refused(&["unknown tool"]);
+    assert_has(&client.call_unknown("planted_tool", json!({})).await, &["unknown tool"]);
 
     let shown = ["planted-file.toml (new)", "tool planted_tool (read-only): Planted."];
     world.plugin("trust").await.failed(&shown).failed(&["pass --yes"]);

@@ -11,7 +11,7 @@ use crate::changes::change_set::{ChangeSet, Edit, FolderEdit, Side};
 use crate::changes::contents::Contents;
 use crate::changes::files::{Stamp, ancestors, is_gone, join, os_path, path_bytes};
 use crate::changes::limits::Limits;
-use crate::changes::listing::{naming, one_line, shown};
+use crate::changes::listing::{escaped, naming, shown};
 use crate::changes::snapshot::{Place, Version};
 
 /// The error names this many paths for each reason, and counts the rest.
@@ -124,7 +124,7 @@ impl<'a> Check<'a> {
             if paths.len() > NAMED_PATHS {
                 names.push(format!("and {} more", paths.len() - NAMED_PATHS));
             }
-            format!("\n- {}: {}", one_line(reason), names.join(", "))
+            format!("\n- {}: {}", escaped(reason), names.join(", "))
         });
         let lines: String = lines.collect();
         ensure!(lines.is_empty(), "nothing was changed:{lines}");

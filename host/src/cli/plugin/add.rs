@@ -9,7 +9,7 @@ use super::repository::{Checkout, is_url};
 use super::{confirm, describe};
 use crate::cli::ui;
 use crate::plugin::{Folder, Format, Installed, Origin, Preview, Records, Source, name_of};
-use crate::run::Service;
+use crate::tools::Host;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,7 +52,7 @@ struct Consent {
     force: bool,
 }
 
-pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
+pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
     let mut plugins = Vec::new();
     // The files are there for as long as this lives.
     let mut checkout;
@@ -71,7 +71,7 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
         ensure!(!files.is_empty(), "the repository has no plugin there. Check --path and --rev");
         for file in files {
             let path = file.strip_prefix(&root)?;
-            let plugin = describe::load(service, &file, path, Origin::User).await;
+            let plugin = describe::load(host, &file, path, Origin::User).await;
             let plugin = plugin.context("nothing was installed; --path picks single files")?;
             plugins.push((plugin, checkout.source(path)));
         }
@@ -83,11 +83,11 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
         let files = plugin_files(Path::new(&args.source));
         ensure!(!files.is_empty(), "there is no .toml pack or .wasm component at {}", args.source);
         for file in files {
-            let plugin = describe::load(service, &file, &file, Origin::User).await?;
+            let plugin = describe::load(host, &file, &file, Origin::User).await?;
             plugins.push((plugin, Source::File { path: std::path::absolute(file)? }));
         }
     }
-    install(service, plugins, &args.consent).await
+    install(host, plugins, &args.consent).await
 }
 
 /// The file itself, or those in the folder that are meant as plugins.
@@ -105,8 +105,8 @@ fn plugin_files(path: &Path) -> Vec<PathBuf> {
     folders.iter().flat_map(Folder::files).filter(|file| file.is_file() && is_meant(file)).collect()
 }
 
-pub async fn update(args: UpdateArgs, service: &Service) -> anyhow::Result<()> {
-    let dirs = &service.config.dirs;
+pub async fn update(args: UpdateArgs, host: &Host) -> anyhow::Result<()> {
+    let dirs = &host.config.dirs;
     let added = Records::load(dirs)?.added;
     if let Some(name) = args.names.iter().find(|name| !added.contains_key(*name)) {
         bail!("`{name}` was not installed by `plugin add`, so it has no source. See `plugin list`");
@@ -121,15 +121,15 @@ pub async fn update(args: UpdateArgs, service: &Service) -> anyhow::Result<()> {
     let (mut checkouts, mut failed) = (Vec::new(), Vec::new());
     for (name, provenance) in chosen {
         let updated = async {
-            let (plugin, source) = newest(service, &provenance.source, &mut checkouts).await?;
+            let (plugin, source) = newest(host, &provenance.source, &mut checkouts).await?;
             if *plugin.hash() == provenance.hash && present.contains(name) && !args.consent.force {
                 return ui::say(format_args!("{name} is up to date."));
             }
-            install(service, vec![(plugin, source)], &args.consent).await
+            install(host, vec![(plugin, source)], &args.consent).await
         };
         // One source that is gone must not hold the others back.
         if let Err(error) = updated.await {
-            ui::fail(&service.config.secrets.mask(&format!("{name}: {error:#}")));
+            ui::fail(&host.config.secrets.mask(&format!("{name}: {error:#}")));
             failed.push(&**name);
         }
     }
@@ -139,13 +139,13 @@ pub async fn update(args: UpdateArgs, service: &Service) -> anyhow::Result<()> {
 
 /// Plugins from one repository share its checkout.
 async fn newest(
-    service: &Service,
+    host: &Host,
     source: &Source,
     checkouts: &mut Vec<Checkout>,
 ) -> anyhow::Result<(Preview, Source)> {
     match source {
         Source::File { path } => {
-            Ok((describe::load(service, path, path, Origin::User).await?, source.clone()))
+            Ok((describe::load(host, path, path, Origin::User).await?, source.clone()))
         }
         Source::Git { url, revision, path, .. } => {
             let known = checkouts.iter().position(|it| it.url == *url && it.revision == *revision);
@@ -154,17 +154,17 @@ async fn newest(
             }
             let checkout = &checkouts[known.unwrap_or(checkouts.len() - 1)];
             let file = checkout.root().join(path);
-            Ok((describe::load(service, &file, path, Origin::User).await?, checkout.source(path)))
+            Ok((describe::load(host, &file, path, Origin::User).await?, checkout.source(path)))
         }
     }
 }
 
 async fn install(
-    service: &Service,
+    host: &Host,
     plugins: Vec<(Preview, Source)>,
     consent: &Consent,
 ) -> anyhow::Result<()> {
-    let dirs = &service.config.dirs;
+    let dirs = &host.config.dirs;
     for (place, (plugin, _)) in plugins.iter().enumerate() {
         let name = plugin.name();
         ensure!(
@@ -190,6 +190,6 @@ async fn install(
         ui::say(format_args!("Installed {}", Installed::add(dirs, &plugin, source)?.display()))?;
     }
     // Some clients ask for the tools only once, so a server must know them when it starts.
-    service.plugins.warm().await;
+    host.plugins.warm().await;
     Ok(())
 }

@@ -9,7 +9,7 @@ use wit_component::ComponentEncoder;
 use super::describe;
 use crate::cli::ui;
 use crate::plugin::Origin;
-use crate::run::Service;
+use crate::tools::Host;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -38,7 +38,7 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-pub async fn run(Args { folder }: Args, service: &Service) -> anyhow::Result<()> {
+pub async fn run(Args { folder }: Args, host: &Host) -> anyhow::Result<()> {
     let output = folder.join(format!("{}.wasm", package_name(&folder)?));
     let module = std::fs::read(compile(&folder)?)?;
     let component = ComponentEncoder::default().validate(true).module(&module);
@@ -48,7 +48,7 @@ pub async fn run(Args { folder }: Args, service: &Service) -> anyhow::Result<()>
     )?;
     std::fs::write(&output, component)
         .with_context(|| format!("cannot write {}", output.display()))?;
-    describe::show(&describe::load(service, &output, &output, Origin::User).await?)?;
+    describe::show(&describe::load(host, &output, &output, Origin::User).await?)?;
     ui::say(format_args!("Built {}", output.display()))
 }
 

@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 use super::describe;
 use crate::cli::run::{name_and_value, typed_arguments};
 use crate::cli::ui;
+use crate::execute::replay;
 use crate::plugin::{Call, Check, Origin, Preview, Processor, Rendered, Tool, Verdict};
-use crate::run::{Arguments, Service, printable};
+use crate::text::printable;
+use crate::tools::{Arguments, Host};
 use crate::workspace::Scope;
 
 const EXAMPLES: &str = "\
@@ -38,11 +40,11 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
-    let plugin = describe::load(service, &args.file, &args.file, Origin::User).await?;
+pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
+    let plugin = describe::load(host, &args.file, &args.file, Origin::User).await?;
     let (mut rendered, mut verdict) = (None, None);
     if let Some(id) = &args.replay {
-        let outcome = service.replay_outcome(id, plugin.name()).await?;
+        let outcome = replay(&host.history.record(&id.parse()?), plugin.name()).await?;
         let tool = &outcome.call.tool;
         if plugin.description.tools.iter().any(|offered| offered.name == *tool) {
             rendered = Some(plugin.render(&outcome.call).await?);
@@ -56,7 +58,7 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
              Name a run of one of its tools"
         );
     } else if args.tool.is_some() || args.task.is_some() || !args.arguments.is_empty() {
-        rendered = Some(plugin.render(&call(&args, &plugin, service)?).await?);
+        rendered = Some(plugin.render(&call(&args, &plugin, host).await?).await?);
     }
 
     if args.json {
@@ -75,12 +77,12 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
     verdict.map_or(Ok(()), show_verdict)
 }
 
-fn call(args: &Args, plugin: &Preview, service: &Service) -> anyhow::Result<Call> {
+async fn call(args: &Args, plugin: &Preview, host: &Host) -> anyhow::Result<Call> {
     let tool = chosen_tool(&plugin.description.tools, args.tool.as_deref())?;
     let params = describe::params(tool);
     let given = typed_arguments(&params, &args.arguments, args.task.as_deref())?;
     let arguments = Arguments::check(&tool.name, &params, &given)?.fields(&tool.parameters);
-    let cwd = Scope::new(&service.config, &[]).resolve(None, false)?;
+    let cwd = Scope::find(&host.config, Vec::new()).await.resolve(None, false).await?;
     Ok(Call { tool: tool.name.clone(), arguments, cwd: cwd.to_string_lossy().into() })
 }
 

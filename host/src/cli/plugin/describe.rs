@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use crate::cli::ui::{self, Progress};
 use crate::plugin::{Access, Description, Format, Origin, Parameter, Preview, Tool};
-use crate::run::{Param, Service, one_line, printable};
+use crate::text::{one_line, printable};
+use crate::tools::{Host, Param};
 
 const MAX_TEXT_CHARS: usize = 4_000;
 
 /// An error starts with `shown`, the name by which the person knows the file.
 pub async fn load(
-    service: &Service,
+    host: &Host,
     path: &Path,
     shown: &Path,
     origin: Origin,
@@ -23,7 +24,7 @@ pub async fn load(
     if Format::of(path) == Some(Format::Component) {
         progress.set(&format!("loading {}", line(&shown.to_string_lossy())));
     }
-    service.plugins.preview(path, origin).await.map_err(|error| {
+    host.plugins.preview(path, origin).await.map_err(|error| {
         // A pack's mistake starts with `FILE:LINE` already.
         let (message, file) = (format!("{error:#}"), path.file_name().unwrap_or_default());
         match message.strip_prefix(&format!("{}:", file.display())) {

@@ -3,7 +3,8 @@ use serde::Serialize;
 use super::repository::without_credentials;
 use crate::cli::ui;
 use crate::plugin::{Origin, PluginStatus, Provenance, Records, Source};
-use crate::run::{Service, one_line};
+use crate::text::one_line;
+use crate::tools::Host;
 
 /// List the plugins, what each offers, and why any is not loaded (the default)
 #[derive(clap::Args, Default)]
@@ -22,19 +23,19 @@ struct Entry {
     added_from: Option<Provenance>,
 }
 
-pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
-    let mut added = Records::load(&service.config.dirs)?.added;
+pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
+    let mut added = Records::load(&host.config.dirs)?.added;
     for provenance in added.values_mut() {
         if let Source::Git { url, .. } = &mut provenance.source {
             *url = without_credentials(url);
         }
     }
-    service.plugins.settled().await;
+    host.plugins.settled().await;
     let entry = |status: PluginStatus| {
         let added_from = (status.source == Origin::User).then(|| added.remove(&status.name));
         Entry { added_from: added_from.flatten(), status }
     };
-    let entries: Vec<_> = service.plugins.catalog().statuses().into_iter().map(entry).collect();
+    let entries: Vec<_> = host.plugins.catalog().statuses().into_iter().map(entry).collect();
     if args.json {
         return ui::json(&entries);
     }

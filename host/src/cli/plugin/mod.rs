@@ -16,7 +16,7 @@ use std::sync::Arc;
 use anyhow::bail;
 
 use super::ask;
-use super::process::with_service;
+use super::process::with_host;
 use crate::config::Config;
 
 const EXAMPLES: &str = "\
@@ -48,17 +48,17 @@ enum Command {
 }
 
 pub fn run(args: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
-    with_service(config, async |service| {
+    with_host(config, async |host| {
         match args.command.unwrap_or(Command::List(list::Args::default())) {
-            Command::New(args) => new::run(args, service).await,
-            Command::Build(args) => build::run(args, service).await,
-            Command::Check(args) => check::run(args, service).await,
-            Command::Add(args) => add::run(args, service).await,
-            Command::Update(args) => add::update(args, service).await,
-            Command::List(args) => list::run(args, service).await,
-            Command::Remove(args) => remove::run(args, service),
-            Command::Trust(args) => trust::run(args, service).await,
-            Command::Allow(args) => trust::allow(args, service).await,
+            Command::New(args) => new::run(args, host).await,
+            Command::Build(args) => build::run(args, host).await,
+            Command::Check(args) => check::run(args, host).await,
+            Command::Add(args) => add::run(args, host).await,
+            Command::Update(args) => add::update(args, host).await,
+            Command::List(args) => list::run(args, host).await,
+            Command::Remove(args) => remove::run(args, host),
+            Command::Trust(args) => trust::run(args, host).await,
+            Command::Allow(args) => trust::allow(args, host).await,
         }
     })?;
     Ok(ExitCode::SUCCESS)

@@ -3,8 +3,8 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 
 use crate::cli::ui;
-use crate::plugin::{HOST_TOOLS, Origin, WIT, check_name};
-use crate::run::Service;
+use crate::plugin::{Origin, Reserved, WIT, check_name};
+use crate::tools::Host;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,15 +38,15 @@ const RUST: &[(&str, &str)] = &[
     ("@NAME@/.gitignore", "/target\n/@NAME@.wasm\n"),
 ];
 
-pub async fn run(Args { name, lang }: Args, service: &Service) -> anyhow::Result<()> {
+pub async fn run(Args { name, lang }: Args, host: &Host) -> anyhow::Result<()> {
     let tool = format!("dsh_{}", name.replace('-', "_"));
     check_name(&name).and_then(|()| check_name(&tool)).with_context(|| format!("`{name}`"))?;
     ensure!(name.starts_with(char::is_alphabetic), "`{name}` must start with a letter. Rename it");
-    let statuses = service.plugins.catalog().statuses();
+    let statuses = host.plugins.catalog().statuses();
     let mut built_in = statuses.iter().filter(|status| status.source == Origin::BuiltIn);
     let is_taken = built_in.any(|status| status.name == name || status.tools.contains(&tool));
     ensure!(
-        !is_taken && !HOST_TOOLS.contains(&&*tool),
+        !is_taken && !Reserved::Tool.has(&tool),
         "dsh-mcp has its own `{name}` or `{tool}`. Choose another name"
     );
 

@@ -3,7 +3,7 @@ use anyhow::Context;
 use super::confirm;
 use crate::cli::ui;
 use crate::plugin::Installed;
-use crate::run::Service;
+use crate::tools::Host;
 
 /// Delete one of your plugins
 #[derive(clap::Args)]
@@ -15,8 +15,8 @@ pub struct Args {
     yes: bool,
 }
 
-pub fn run(Args { name, yes }: Args, service: &Service) -> anyhow::Result<()> {
-    let dirs = &service.config.dirs;
+pub fn run(Args { name, yes }: Args, host: &Host) -> anyhow::Result<()> {
+    let dirs = &host.config.dirs;
     let plugin = Installed::find(dirs, &name)?.with_context(|| {
         format!(
             "there is no plugin `{name}` in {}. To turn off a built-in or a project's, set \

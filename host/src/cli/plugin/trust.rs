@@ -5,7 +5,8 @@ use anyhow::{Context, ensure};
 use super::{confirm, describe};
 use crate::cli::ui;
 use crate::plugin::{Folder, Installed, Origin, Records};
-use crate::run::{Service, one_line};
+use crate::text::one_line;
+use crate::tools::Host;
 use crate::workspace::Scope;
 
 /// Describe the plugins in this project's .dsh-mcp/plugins/, and load them if you agree
@@ -32,8 +33,8 @@ pub struct AllowArgs {
     revoke: bool,
 }
 
-pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
-    let (scope, dirs) = (Scope::new(&service.config, &[]), &service.config.dirs);
+pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
+    let (scope, dirs) = (Scope::new(&host.config, &[]), &host.config.dirs);
     let project = scope.project().context("this folder is no project. Run this in its root")?;
     let folder = Folder::of_project(project);
     let place = folder.path.display();
@@ -50,7 +51,7 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
     let (mut sound, mut is_news) = (Vec::new(), false);
     for file in &files {
         let shown = file.strip_prefix(project).unwrap_or(file);
-        match describe::load(service, file, shown, Origin::Project).await {
+        match describe::load(host, file, shown, Origin::Project).await {
             Ok(plugin) => {
                 let state = match known.get(file) {
                     Some(hash) if hash == plugin.hash() => "trusted",
@@ -72,14 +73,14 @@ pub async fn run(args: Args, service: &Service) -> anyhow::Result<()> {
         Records::change(dirs, |records| records.trusted.extend(sound))?;
     }
     // Some clients ask for the tools only once, so a server must know them when it starts.
-    service.plugins.warm().await;
+    host.plugins.warm().await;
     ui::say(format_args!("Trusted {count} of {} in {place}", files.len()))?;
     ensure!(broken == 0, "{broken} cannot load. Fix or remove them, and run this again");
     Ok(())
 }
 
-pub async fn allow(args: AllowArgs, service: &Service) -> anyhow::Result<()> {
-    let (AllowArgs { name, role, revoke }, dirs) = (args, &service.config.dirs);
+pub async fn allow(args: AllowArgs, host: &Host) -> anyhow::Result<()> {
+    let (AllowArgs { name, role, revoke }, dirs) = (args, &host.config.dirs);
     if revoke {
         Records::change(dirs, |records| records.locators.remove(&name))?;
         return ui::say(format_args!("{name} is not allowed as a {role}."));
@@ -91,7 +92,7 @@ pub async fn allow(args: AllowArgs, service: &Service) -> anyhow::Result<()> {
             dirs.plugins().display()
         )
     })?;
-    let plugin = describe::load(service, &path, &path, Origin::User).await?;
+    let plugin = describe::load(host, &path, &path, Origin::User).await?;
     ensure!(plugin.description.locator.is_some(), "`{name}` has no {role}. See `plugin list`");
     Records::change(dirs, |records| records.locators.insert(name.clone(), plugin.hash().clone()))?;
     ui::say(format_args!("{name} may now name the program that is run as DSH."))

@@ -2,9 +2,9 @@
 
 use anyhow::bail;
 
-use super::change::Change;
 use super::clients::{Client, on_path};
 use super::registration::{self, Registration};
+use super::settings_file::SettingsFile;
 use crate::cli::checks::{Check, Status};
 use crate::config::Config;
 use crate::dsh::{KEY_VARIABLE, holds_key, key_source};
@@ -27,7 +27,7 @@ pub fn check(config: &Config, client: Client, program: &str) -> Check {
 }
 
 fn examine(config: &Config, client: Client, program: &str) -> anyhow::Result<(Status, String)> {
-    let mut file = Change::open(&client.file(config))?;
+    let mut file = SettingsFile::open(&client.file(config))?;
     let path = file.path.display().to_string();
     let setup = format!("run `dsh-mcp setup --client {}`", client.name());
     let warn = |detail| Ok((Status::Warning, detail));

@@ -4,16 +4,21 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::change::Change;
 use super::clients::Client;
 use super::registration::is_ours;
+use super::settings_file::SettingsFile;
 
 /// The moments at which a model can be told something: as a turn starts, and in the middle of one.
 const EVENTS: [&str; 2] = ["UserPromptSubmit", "PostToolUse"];
 
 /// Points the hooks that are there at `program`, and adds the missing ones if `add` is set.
-pub fn register(path: &Path, client: Client, program: &str, add: bool) -> anyhow::Result<Change> {
-    let mut file = Change::open(path)?;
+pub fn register(
+    path: &Path,
+    client: Client,
+    program: &str,
+    add: bool,
+) -> anyhow::Result<SettingsFile> {
+    let mut file = SettingsFile::open(path)?;
     let handler = match client {
         Client::Codex => json!({"type": "command", "command": format!("{} hook", quote(program)?)}),
         // With `args`, Claude Code uses no shell.
@@ -31,8 +36,8 @@ pub fn register(path: &Path, client: Client, program: &str, add: bool) -> anyhow
     Ok(file)
 }
 
-pub fn unregister(path: &Path, program: &str) -> anyhow::Result<Change> {
-    let mut file = Change::open(path)?;
+pub fn unregister(path: &Path, program: &str) -> anyhow::Result<SettingsFile> {
+    let mut file = SettingsFile::open(path)?;
     for event in EVENTS.map(|event| format!("hooks.{event}")) {
         while let Some((handler, _)) = find(&file, &event, program) {
             // What the handler would leave empty goes with it: its group, then its event.
@@ -54,7 +59,7 @@ fn parent(place: &str) -> &str {
 }
 
 /// The place and the value of our first handler for the event.
-fn find(file: &Change, event: &str, program: &str) -> Option<(String, Value)> {
+fn find(file: &SettingsFile, event: &str, program: &str) -> Option<(String, Value)> {
     let runs_our_hook = |handler: &Value| {
         let command = handler["command"].as_str().unwrap_or_default();
         let words = shlex::split(command.trim_start_matches("& ")).unwrap_or_default();

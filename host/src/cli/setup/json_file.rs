@@ -7,7 +7,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::change::Syntax;
+use super::syntax::Syntax;
 
 const WHAT_CLIENTS_READ: ParseOptions = ParseOptions {
     allow_comments: true,

@@ -1,6 +1,5 @@
 //! From nothing to a first delegation: a `plan` is made and shown, and only then carried out.
 
-mod change;
 mod clients;
 mod health;
 mod hook;
@@ -8,6 +7,8 @@ mod json_file;
 mod offers;
 mod plan;
 mod registration;
+mod settings_file;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod toml_file;
@@ -24,7 +25,7 @@ pub use self::health::check_installed_clients;
 use self::plan::Plan;
 use super::ask;
 use super::checks::{self, Status};
-use super::process::{block_on, stop_requested, with_service};
+use super::process::{block_on, stop_requested, with_host};
 use super::ui::{self, Progress};
 use crate::config::Config;
 use crate::dsh;
@@ -105,10 +106,10 @@ fn install(config: &Config) -> anyhow::Result<()> {
 
 /// Whether there is a key. Its absence is no failure here: it often comes later, in a variable.
 fn check(config: &Arc<Config>, plan: &Plan) -> anyhow::Result<bool> {
-    let mut checks = with_service(config.clone(), async |service| {
+    let mut checks = with_host(config.clone(), async |host| {
         let stop = stop_requested()?;
         tokio::select! {
-            checks = checks::installation(service) => Ok(checks),
+            checks = checks::installation(host) => Ok(checks),
             () = stop => bail!("interrupted: run `dsh-mcp setup` again to finish"),
         }
     })?;

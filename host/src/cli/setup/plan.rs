@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::bail;
 use console::style;
 
-use super::change::Change;
 use super::clients::Client;
+use super::settings_file::SettingsFile;
 use super::{Args, hook, offers, registration};
-use crate::cli::process::with_service;
+use crate::cli::process::with_host;
 use crate::cli::ui;
 use crate::config::Config;
 use crate::dsh;
-use crate::run::printable;
+use crate::text::printable;
 
 pub struct Plan {
     pub program: String,
@@ -109,7 +109,7 @@ impl Plan {
     }
 
     /// The files that need an edit or cannot be given one, each with the name of its program.
-    fn changes(&self, config: &Config) -> Vec<(&'static str, anyhow::Result<Change>)> {
+    fn changes(&self, config: &Config) -> Vec<(&'static str, anyhow::Result<SettingsFile>)> {
         let mut changes = Vec::new();
         if !self.roots.is_empty() {
             changes.push(("dsh-mcp", self.allow_roots(config)));
@@ -131,8 +131,8 @@ impl Plan {
         changes
     }
 
-    fn allow_roots(&self, config: &Config) -> anyhow::Result<Change> {
-        let mut file = Change::open(&config.dirs.config_file())?;
+    fn allow_roots(&self, config: &Config) -> anyhow::Result<SettingsFile> {
+        let mut file = SettingsFile::open(&config.dirs.config_file())?;
         self.roots.iter().try_for_each(|root| file.add("allowed_roots", &root.as_str().into()))?;
         Ok(file)
     }
@@ -140,7 +140,7 @@ impl Plan {
 
 fn lacks_dsh(config: &Arc<Config>) -> anyhow::Result<bool> {
     let is_named = ["DSH_BIN", "DSH_ROOT"].iter().any(|name| config.env.path(name).is_some());
-    with_service(config.clone(), async |service| match service.find_dsh().await {
+    with_host(config.clone(), async |host| match host.executor.agents.find_dsh().await {
         // The variable would win over any copy that we installed.
         Err(failure) if is_named => Err(failure.into()),
         found => Ok(found.is_err()),

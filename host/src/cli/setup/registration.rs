@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-use super::change::Change;
 use super::clients::{Client, on_path};
+use super::settings_file::SettingsFile;
 use crate::config::Config;
 
 pub enum Registration {
@@ -37,7 +37,7 @@ pub fn is_ours(command: &str, program: &str) -> bool {
     command == program || name == "dsh-mcp" || name == "dsh-mcp.exe"
 }
 
-pub fn inspect(file: &Change, client: Client, program: &str) -> Registration {
+pub fn inspect(file: &SettingsFile, client: Client, program: &str) -> Registration {
     let Some(entry) = file.get(client.place()) else { return Registration::Absent };
     match entry["command"].as_str().filter(|command| is_ours(command, program)) {
         None => Registration::Foreign,
@@ -48,8 +48,8 @@ pub fn inspect(file: &Change, client: Client, program: &str) -> Registration {
     }
 }
 
-pub fn register(config: &Config, client: Client, program: &str) -> anyhow::Result<Change> {
-    let mut file = Change::open(&client.file(config))?;
+pub fn register(config: &Config, client: Client, program: &str) -> anyhow::Result<SettingsFile> {
+    let mut file = SettingsFile::open(&client.file(config))?;
     match inspect(&file, client, program) {
         Registration::Foreign => bail!(
             "`{}` in {} starts something else, so it is left alone. Rename or remove it and try again",
@@ -65,8 +65,8 @@ pub fn register(config: &Config, client: Client, program: &str) -> anyhow::Resul
     Ok(file)
 }
 
-pub fn unregister(config: &Config, client: Client, program: &str) -> anyhow::Result<Change> {
-    let mut file = Change::open(&client.file(config))?;
+pub fn unregister(config: &Config, client: Client, program: &str) -> anyhow::Result<SettingsFile> {
+    let mut file = SettingsFile::open(&client.file(config))?;
     if let Registration::Ours { .. } = inspect(&file, client, program) {
         file.remove(client.place())?;
     }
@@ -74,7 +74,7 @@ pub fn unregister(config: &Config, client: Client, program: &str) -> anyhow::Res
 }
 
 /// Adds what is missing. A value that is there may be a hand edit, and stays.
-pub fn complete(file: &mut Change, place: &str, wanted: &Value) -> anyhow::Result<()> {
+pub fn complete(file: &mut SettingsFile, place: &str, wanted: &Value) -> anyhow::Result<()> {
     match (wanted, file.get(place)) {
         (Value::Object(fields), _) => fields
             .iter()

@@ -3,8 +3,8 @@ use std::fs;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::change::Change;
 use super::clients::Client;
+use super::settings_file::SettingsFile;
 use super::{hook, registration};
 use crate::config::Config;
 
@@ -26,16 +26,16 @@ impl Home {
         Self { config, client, _dir: dir }
     }
 
-    fn written(&self, change: anyhow::Result<Change>) -> String {
+    fn written(&self, change: anyhow::Result<SettingsFile>) -> String {
         change.unwrap().write().unwrap();
         fs::read_to_string(self.client.file(&self.config)).unwrap()
     }
 
-    fn register(&self) -> anyhow::Result<Change> {
+    fn register(&self) -> anyhow::Result<SettingsFile> {
         registration::register(&self.config, self.client, PROGRAM)
     }
 
-    fn unregister(&self) -> anyhow::Result<Change> {
+    fn unregister(&self) -> anyhow::Result<SettingsFile> {
         registration::unregister(&self.config, self.client, PROGRAM)
     }
 }

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
-use super::change::Syntax;
+use super::syntax::Syntax;
 
 pub struct TomlFile(DocumentMut);
 

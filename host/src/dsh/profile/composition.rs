@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{redact, yaml};
-use crate::config::Config;
+use super::yaml;
+use crate::config::{Config, blocking};
 use crate::dsh::memo::Fingerprint;
 use crate::dsh::{Code, Failure, Installation, launch};
 
@@ -38,7 +38,15 @@ impl Composition {
         self.fingerprint == Some(fingerprint(config, dsh))
     }
 
-    pub(in crate::dsh) async fn load(config: &Config, dsh: &Installation) -> Result<Self, Failure> {
+    pub(in crate::dsh) async fn load(
+        config: &Arc<Config>,
+        dsh: &Installation,
+    ) -> Result<Self, Failure> {
+        let (config, dsh) = (config.clone(), dsh.clone());
+        blocking(move || Self::read(&config, &dsh)).await
+    }
+
+    fn read(config: &Config, dsh: &Installation) -> Result<Self, Failure> {
         loop {
             let before = fingerprint(config, dsh);
             let mut customised = BTreeSet::new();
@@ -51,7 +59,7 @@ impl Composition {
             let composition = match before.recall(config) {
                 Some(known) => known,
                 None => {
-                    let composition = Self::of(&dump(config, dsh, None).await?.rows, customised);
+                    let composition = Self::of(&dump(config, dsh, None)?.rows, customised);
                     // DSH creates its profile's files on first use, or the user was editing.
                     if fingerprint(config, dsh) != before {
                         continue;
@@ -128,14 +136,14 @@ fn fingerprint(config: &Config, dsh: &Installation) -> Fingerprint {
     dsh.fingerprint(&files)
 }
 
-pub(super) struct Dump {
+pub(in crate::dsh) struct Dump {
     pub rows: Vec<Value>,
     /// Such as a patch's unknown id.
     pub complaints: String,
 }
 
-/// `--dump-config`, which starts no row and runs no `!!js`.
-pub(super) async fn dump(
+/// `--dump-config`, which starts no row and runs no `!!js`. Blocks.
+pub(in crate::dsh) fn dump(
     config: &Config,
     dsh: &Installation,
     extra_patch: Option<&Path>,
@@ -146,15 +154,23 @@ pub(super) async fn dump(
     }
     let failure = |why: String| {
         // The YAML parser quotes the lines around a mistake, and they may hold a token.
-        let why = redact::without_quoted_lines(&why);
+        let why = without_quoted_lines(&why);
         Code::SpawnFailed
             .because(format!("DSH cannot read its configuration; fix what it names: {why}"))
     };
-    let output = launch::capture(command.arg("--dump-config")).await.map_err(failure)?;
+    let output = launch::capture(command.arg("--dump-config")).map_err(failure)?;
     match yaml::parse(&String::from_utf8_lossy(&output.stdout)).map_err(failure)? {
         Value::Array(rows) => {
             Ok(Dump { rows, complaints: String::from_utf8_lossy(&output.stderr).into() })
         }
         _ => Err(failure("`--dump-config` printed no list of rows".into())),
     }
+}
+
+/// Drops the numbered source lines from a YAML error.
+fn without_quoted_lines(error: &str) -> String {
+    let is_quoted = |line: &str| {
+        line.split_once(" |").is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok())
+    };
+    error.lines().filter(|line| !is_quoted(line)).collect::<Vec<_>>().join("\n")
 }

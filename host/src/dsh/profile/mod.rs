@@ -2,15 +2,14 @@
 
 mod composition;
 mod overlay;
-mod patch;
 mod redact;
 mod skills;
 pub(super) mod yaml;
 
+pub(super) use composition::dump;
 pub use composition::{Composition, home_patch, profile_dir};
 pub(super) use overlay::Overlay;
 pub use overlay::Preset;
-pub use patch::HomePatch;
 pub use redact::describe_rows;
-pub(super) use redact::learn_secrets;
+pub(super) use redact::{learn_secrets, redacted};
 pub use skills::find_skills;

@@ -1,4 +1,5 @@
-//! The last `--patch` of a worker: its preset, and a sandbox mode that the user's rows cannot widen.
+//! The last patches of a worker: its preset, a sandbox that the user's rows cannot widen, and the
+//! companion.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,14 +10,14 @@ use serde_json::{Value, json};
 use super::composition::{Composition, Row};
 use super::yaml::{self, js};
 use crate::config::{Config, SandboxMode, write_atomically};
-use crate::dsh::{Code, Failure, Installation, launch};
+use crate::dsh::{Code, Failure, Installation, companion, launch};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Preset {
-    /// Instructions, skills, shell, files and web.
+    // Instructions, skills, shell, files and web.
     Lite,
-    /// Also the user's MCP servers and plugins, subagents and workflows.
+    // Also the user's MCP servers and plugins, subagents and workflows.
     Full,
 }
 
@@ -49,7 +50,6 @@ const COMMAND_TIMEOUT_MS: u64 = 600_000;
 
 pub(in crate::dsh) struct Overlay {
     rows: Vec<Value>,
-    pub mode: SandboxMode,
     /// The variables that the remaining rows read.
     pub variables: BTreeSet<String>,
 }
@@ -64,20 +64,19 @@ impl Overlay {
             rows.push(json!({"id": "settings", "disabled": true}));
         }
         let variables = composition.rows.iter().flat_map(|row| row.variables.clone()).collect();
-        Self { rows, mode: SandboxMode::ReadOnly, variables }
+        Self { rows, variables }
     }
 
     pub fn new(
         composition: &Composition,
         dsh: &Installation,
-        mode: SandboxMode,
         preset: Preset,
         pinned_model: Option<&str>,
     ) -> Result<Self, Failure> {
         let rows = Self::minimal(composition, dsh).rows;
-        let mut overlay = Self { rows, mode, variables: BTreeSet::new() };
+        let mut overlay = Self { rows, variables: BTreeSet::new() };
         for row in &composition.rows {
-            if keeps(row, mode, preset) {
+            if keeps(row, preset) {
                 overlay.variables.extend(row.variables.clone());
             } else {
                 overlay.disable(row)?;
@@ -93,7 +92,13 @@ impl Overlay {
             let config = json!({"provider": "spawn", "toolName": "subagent", "enableRunInBackground": false});
             overlay.configure_default(composition, "tool-subagent", config);
         }
-        overlay.enforce_mode();
+        overlay.start_read_only();
+        let root = js("process.env.DSH_MCP_SCRATCH");
+        overlay.configure_default(
+            composition,
+            "spill-local",
+            json!({"root": root, "cleanupPeriodDays": 0}),
+        );
         Ok(overlay)
     }
 
@@ -142,38 +147,50 @@ impl Overlay {
     }
 
     /// `DSH_PERMISSION_MODE` alone loses to the user's configuration, and a read-only worker writes.
-    fn enforce_mode(&mut self) {
-        let mode = self.mode.name();
-        let approval = if self.mode == SandboxMode::DangerFullAccess { "never" } else { "ask" };
+    fn start_read_only(&mut self) {
+        let mode = SandboxMode::ReadOnly.name();
         let policy = json!({"mode": mode, "workspaceRoot": js("process.cwd()")});
-        let presets = json!({"presets": {mode: {"sandbox": mode, "approval": approval}}});
+        let presets = json!({"presets": {mode: {"sandbox": mode, "approval": "ask"}}});
         self.rows.extend([
             json!({"id": "sandbox-policy", "disabled": false, "config": policy}),
-            json!({"id": "approval", "disabled": false, "config": {"policy": approval}}),
+            json!({"id": "approval", "disabled": false, "config": {"policy": "ask"}}),
             json!({"id": "permission", "disabled": false, "config": presets}),
         ]);
-        if self.mode != SandboxMode::DangerFullAccess {
-            let shell = if cfg!(windows) { "pwsh-sandbox" } else { "bash-sandbox" };
-            let confining = ["sandbox", "fs-sandbox", shell];
-            self.rows.extend(confining.map(|id| json!({"id": id, "disabled": false})));
-        }
+        let shell = if cfg!(windows) { "pwsh-sandbox" } else { "bash-sandbox" };
+        let confining = ["sandbox", "fs-sandbox", shell];
+        self.rows.extend(confining.map(|id| json!({"id": id, "disabled": false})));
     }
 
-    /// Named by its content, so that servers with other settings do not overwrite it.
-    pub fn write(&self, config: &Config) -> Result<PathBuf, Failure> {
-        let text = if self.rows.is_empty() { "[]".into() } else { yaml::write_rows(&self.rows) };
-        let name = format!("overlay-{}.yml", &blake3::hash(text.as_bytes()).to_hex()[..16]);
-        let path = launch::neutral_dir(config)?.join(name);
-        if std::fs::read_to_string(&path).ok().as_ref() != Some(&text) {
-            write_atomically(&path, text.as_bytes()).map_err(|error| {
-                Code::SpawnFailed.because(format!("cannot write {}: {error}", path.display()))
-            })?;
-        }
-        Ok(path)
+    /// Returns the patches, in order. Blocks.
+    pub fn write(&self, config: &Config) -> Result<[PathBuf; 2], Failure> {
+        let plugin = write_once(config, "companion", "mjs", companion::SOURCE)?;
+        let insert = json!({"insert": [{"id": "dsh-mcp-companion", "name": plugin}]});
+        let rows = if self.rows.is_empty() { "[]".into() } else { yaml::write_rows(&self.rows) };
+        Ok([
+            write_once(config, "overlay", "yml", &rows)?,
+            write_once(config, "companion", "yml", &yaml::write_rows(&[insert]))?,
+        ])
     }
 }
 
-fn keeps(row: &Row, mode: SandboxMode, preset: Preset) -> bool {
+/// Named by its content, so that other servers do not overwrite it.
+fn write_once(
+    config: &Config,
+    stem: &str,
+    extension: &str,
+    text: &str,
+) -> Result<PathBuf, Failure> {
+    let name = format!("{stem}-{}.{extension}", &blake3::hash(text.as_bytes()).to_hex()[..16]);
+    let path = launch::neutral_dir(config).join(name);
+    if std::fs::read_to_string(&path).ok().as_deref() != Some(text) {
+        write_atomically(&path, text.as_bytes()).map_err(|error| {
+            Code::SpawnFailed.because(format!("cannot write {}: {error}", path.display()))
+        })?;
+    }
+    Ok(path)
+}
+
+fn keeps(row: &Row, preset: Preset) -> bool {
     let Some(name) = row.package.strip_prefix("@deepseek-ai/dsh-") else {
         // Anybody's plugin, or an included file, may bring tools that ignore the sandbox. Model
         // adapters stay, since no run could work without the user's.
@@ -182,7 +199,7 @@ fn keeps(row: &Row, mode: SandboxMode, preset: Preset) -> bool {
         let is_adapter = row.package.split(['/', '-', '.']).any(|word| word == "llm");
         return preset == Preset::Full || is_framework || is_adapter;
     };
-    if UNCONFINED.contains(&name) && mode != SandboxMode::DangerFullAccess {
+    if UNCONFINED.contains(&name) {
         return false;
     }
     preset == Preset::Full

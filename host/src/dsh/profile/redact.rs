@@ -9,12 +9,12 @@ use crate::dsh::{Failure, Installation};
 /// Any value under these keys may be a token, whatever it is called.
 const OPAQUE: &[&str] = &["args", "env", "headers"];
 
-/// DSH's composed configuration, a row a line, without secrets.
-pub async fn describe_rows(config: &Config, dsh: &Installation) -> Result<String, Failure> {
-    Ok(redacted(composition::dump(config, dsh, None).await?.rows))
+/// DSH's composed configuration, a row a line, without secrets. Blocks.
+pub fn describe_rows(config: &Config, dsh: &Installation) -> Result<String, Failure> {
+    Ok(redacted(composition::dump(config, dsh, None)?.rows))
 }
 
-pub(super) fn redacted(rows: Vec<Value>) -> String {
+pub(in crate::dsh) fn redacted(rows: Vec<Value>) -> String {
     let rows = rows.into_iter().map(|mut row| {
         yaml::visit_texts(&mut row, &mut |keys, text| {
             let is_command = keys.iter().any(|key| key == "command") && text.contains(" -");
@@ -66,12 +66,4 @@ pub fn learn_secrets(config: &Config) {
         }
         previous.clone_from(text);
     });
-}
-
-/// Drops the numbered source lines from a YAML error.
-pub(super) fn without_quoted_lines(error: &str) -> String {
-    let is_quoted = |line: &str| {
-        line.split_once(" |").is_some_and(|(number, _)| number.trim().parse::<u32>().is_ok())
-    };
-    error.lines().filter(|line| !is_quoted(line)).collect::<Vec<_>>().join("\n")
 }

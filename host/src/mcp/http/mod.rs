@@ -24,7 +24,7 @@ use self::token::Token;
 use super::MAX_MESSAGE_BYTES;
 use super::handler::{Handler, Reach, Server};
 use crate::config::Config;
-use crate::run::Service;
+use crate::tools::Host;
 
 /// For the reports of the runs that the shutdown interrupted.
 const REPLY_GRACE: Duration = Duration::from_millis(300);
@@ -81,10 +81,10 @@ impl Endpoint {
     }
 
     /// Until `stop` ends.
-    pub async fn serve(self, service: Arc<Service>, stop: impl Future<Output = ()>) {
+    pub async fn serve(self, host: Arc<Host>, stop: impl Future<Output = ()>) {
         let Self { listener, address, hosts, token, .. } = self;
         let reach = if address.ip().is_loopback() { Reach::Loopback } else { Reach::Network };
-        let server = Server::start(service, reach, None);
+        let server = Server::start(host, reach, None);
 
         let origins = hosts.iter().map(|host| match host.contains(':') {
             true => format!("http://[{host}]:{}", address.port()),

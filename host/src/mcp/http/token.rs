@@ -3,7 +3,7 @@
 
 use anyhow::Context;
 
-use crate::config::{Config, read_if_present, write_atomically};
+use crate::config::{Config, random_token, read_if_present, write_atomically};
 
 const VARIABLE: &str = "DSH_MCP_HTTP_TOKEN";
 
@@ -31,9 +31,7 @@ impl Token {
                 format!("The bearer token is the one that was shown earlier. {renew}."),
             ));
         }
-        let mut random = [0; 32];
-        getrandom::fill(&mut random)?;
-        let token = blake3::Hash::from_bytes(random).to_hex();
+        let token = random_token();
         let hash = blake3::hash(token.as_bytes());
         write_atomically(&path, hash.to_hex().as_bytes())
             .with_context(|| format!("cannot write {}: set {VARIABLE} instead", path.display()))?;

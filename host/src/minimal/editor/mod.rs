@@ -16,15 +16,22 @@ use self::target::Target;
 use super::{bytes_to_keep, clip};
 use crate::config::{Config, lock};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
+    #[schemars(extend("enum" = ["view", "create", "str_replace", "insert"]))]
     pub command: String,
+    /// A file or folder in the workspace.
     pub path: String,
+    /// create: the new file's content.
     pub file_text: Option<String>,
+    /// str_replace: text that occurs exactly once.
     pub old_str: Option<String>,
+    /// str_replace: its replacement. insert: the text to add.
     pub new_str: Option<String>,
+    /// insert: the line to add it after; 0 is the top.
     pub insert_line: Option<i64>,
+    /// view: first and last line, from 1; -1 is the end.
     pub view_range: Option<Vec<i64>>,
 }
 

@@ -1,0 +1,52 @@
+//! What ends a run early: a request, or its time limit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::history::LiveRun;
+use crate::run::RunError;
+
+#[derive(Clone)]
+pub struct Stop {
+    live: Arc<LiveRun>,
+    deadline: Option<Instant>,
+    timeout_ms: u64,
+}
+
+impl Stop {
+    /// The time counts from now.
+    pub fn new(live: Arc<LiveRun>, timeout_ms: u64) -> Self {
+        let limit = Some(timeout_ms).filter(|ms| *ms > 0).map(Duration::from_millis);
+        Self {
+            live,
+            deadline: limit.and_then(|limit| Instant::now().checked_add(limit)),
+            timeout_ms,
+        }
+    }
+
+    /// By the clock and not by a timer, which is late after a suspension.
+    pub fn reason(&self) -> Option<RunError> {
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        self.live.stop_reason().or_else(|| is_late.then(|| RunError::timeout(self.timeout_ms)))
+    }
+
+    pub async fn requested(&self) -> RunError {
+        tokio::select! {
+            reason = self.live.stopped() => reason,
+            () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {
+                RunError::timeout(self.timeout_ms)
+            }
+        }
+    }
+
+    /// `work`, unless the run is stopped first.
+    pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, RunError> {
+        tokio::select! {
+            biased;
+            reason = self.requested() => Err(reason),
+            value = work => Ok(value),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The record of every run: in memory while this process owns it, and in the store for all others.
+
+mod expiry;
+mod keeper;
+mod ledger;
+mod live;
+mod record;
+mod saving;
+mod store;
+
+pub use expiry::{announce_finished, expire, purge};
+pub use keeper::POLL;
+pub use ledger::History;
+pub use live::{ESCALATION_LIMIT, Escalation, LiveRun, Permission, STOPPING};
+pub use record::Record;
+pub use saving::BRIEFLY;
+pub use store::{Claim, Store, Text};

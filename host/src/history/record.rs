@@ -1,0 +1,175 @@
+//! Reading a run, whichever process owns it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::live::LiveRun;
+use super::saving::BRIEFLY;
+use super::store::{Store, Text};
+use crate::changes::{ChangeStore, Tracker};
+use crate::config::{Config, blocking, rewrite_texts};
+use crate::dsh::Step;
+use crate::run::{Facts, Header, RunError, RunId, State, Terms};
+
+#[derive(Clone)]
+pub struct Record {
+    pub id: RunId,
+    /// Present if this process owns it, and then the store need not work.
+    pub live: Option<Arc<LiveRun>>,
+    pub(super) config: Arc<Config>,
+    pub(super) store: Arc<Store>,
+    pub(super) changes: ChangeStore,
+}
+
+impl Record {
+    async fn read<T: Send + 'static>(
+        &self,
+        from_live: impl FnOnce(&LiveRun) -> T,
+        from_store: impl FnOnce(&Store, &RunId) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        match &self.live {
+            Some(live) => Ok(from_live(live)),
+            None => self.off_thread(|record| from_store(&record.store, &record.id)).await,
+        }
+    }
+
+    async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let record = self.clone();
+        blocking(move || work(&record)).await
+    }
+
+    pub async fn header(&self) -> anyhow::Result<Header> {
+        Ok(self
+            .read(|live| Some(live.header()), Store::header)
+            .await?
+            .ok_or_else(|| self.id.unknown())?)
+    }
+
+    /// Its header, or an error if it has not ended.
+    pub async fn finished(&self) -> anyhow::Result<Header> {
+        let header = self.header().await?;
+        if !header.state.is_final() {
+            let Header { id, state, .. } = header;
+            bail!(
+                "run {id} is still {state}: wait for it with dsh_result, or stop it with dsh_cancel"
+            );
+        }
+        Ok(header)
+    }
+
+    pub async fn text(&self, text: Text) -> anyhow::Result<Option<String>> {
+        self.read(|live| live.text(text), move |store, id| store.text(id, text)).await
+    }
+
+    fn parse<T: DeserializeOwned>(&self, json: &str) -> anyhow::Result<T> {
+        serde_json::from_str(json).with_context(|| {
+            format!("the record of {} is damaged; `dsh-mcp runs purge` removes it", self.id)
+        })
+    }
+
+    /// Its terms as they were made, and the secrets that its checks need and this process lacks.
+    /// None for an undo.
+    pub async fn terms(&self) -> anyhow::Result<Option<(Terms, Vec<String>)>> {
+        let Some(json) = self.text(Text::Terms).await? else { return Ok(None) };
+        let (mut json, mut unknown): (Value, _) = (self.parse(&json)?, Vec::new());
+        // The first release masked them instead.
+        if json["sealed"] == true {
+            let secrets = &self.config.secrets;
+            let mut checks = json["processors"].take();
+            rewrite_texts(&mut checks, &mut |text| secrets.unseal(text, &mut unknown));
+            rewrite_texts(&mut json, &mut |text| secrets.unseal(text, &mut Vec::new()));
+            json["processors"] = checks;
+        }
+        json["call"]["cwd"] = self.header().await?.cwd.into();
+        Ok(Some((self.parse(&json.to_string())?, unknown)))
+    }
+
+    pub async fn steps(&self) -> anyhow::Result<Vec<Step>> {
+        self.read(LiveRun::steps, Store::steps).await?.iter().map(|json| self.parse(json)).collect()
+    }
+
+    pub async fn facts(&self, header: &Header) -> anyhow::Result<Facts> {
+        let mut facts = match self.text(Text::Facts).await? {
+            Some(json) => self.parse(&json)?,
+            None => Facts::default(),
+        };
+        let unstored = self.live.as_ref().filter(|_| header.state.is_final());
+        if let Some(problem) = unstored.and_then(|live| live.saving.problem()) {
+            facts.warnings.insert(
+                0,
+                format!("this run is not stored, so only this server knows it: {problem}"),
+            );
+        }
+        // A killed server wrote no end.
+        if header.state == State::Interrupted && facts.error.is_none() {
+            facts.fail(RunError::interrupted());
+            if let Some((terms, _)) = self.terms().await? {
+                facts.changed_files = terms.untracked_changes();
+                if terms.track && header.session.is_some() {
+                    let id = &self.id;
+                    facts.warnings.push(format!(
+                        "it took no final snapshot; `dsh-mcp runs undo {id}` shows what differs now"
+                    ));
+                }
+            }
+        }
+        Ok(facts)
+    }
+
+    /// Its owner stops it, which another process does when it next looks.
+    pub async fn cancel(&self) -> anyhow::Result<()> {
+        self.read(|live| live.stop(RunError::cancelled()), Store::request_cancel).await
+    }
+
+    /// Notes that a caller has read its end, so that the hook does not announce it.
+    pub async fn mark_collected(&self) {
+        let mark = self.off_thread(|record| record.store.mark_collected(&record.id));
+        if self.live.as_ref().is_none_or(|live| live.saving.problem().is_none()) {
+            let _ = tokio::time::timeout(BRIEFLY, mark).await;
+        }
+    }
+
+    async fn has_change_set(&self) -> bool {
+        self.off_thread(|record| record.changes.is_finished(record.id.as_str())).await
+    }
+
+    /// Its header, or an error unless it has ended and its changes were recorded.
+    pub async fn tracked(&self) -> anyhow::Result<Header> {
+        let (header, id) = (self.finished().await?, &self.id);
+        match (self.has_change_set().await, header.state) {
+            (true, _) => Ok(header),
+            (false, State::Interrupted) => bail!(
+                "run {id} has no final snapshot, because its server was killed, so its changes cannot \
+                 be told from later ones. In a terminal, `dsh-mcp runs undo {id}` shows what differs \
+                 now and asks."
+            ),
+            (false, _) => bail!(
+                "run {id} has no recorded changes: it was read-only, had trackChanges off, never \
+                 started, or says in its report why not"
+            ),
+        }
+    }
+
+    /// The patch of a finished run, byte for byte but for known secrets.
+    pub async fn diff(&self) -> anyhow::Result<String> {
+        self.tracked().await?;
+        self.off_thread(|Self { id, config, changes, .. }| {
+            changes.diff(id.as_str(), &|text| config.secrets.mask(text))
+        })
+        .await
+    }
+
+    /// For a run whose server was killed between its snapshots. Finishing it makes it undoable.
+    pub async fn abandoned_tracker(&self) -> anyhow::Result<Option<Tracker>> {
+        if self.finished().await?.state != State::Interrupted || self.has_change_set().await {
+            return Ok(None);
+        }
+        self.off_thread(|record| record.changes.resume(record.id.as_str()).map(Some)).await
+    }
+}

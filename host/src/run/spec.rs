@@ -1,0 +1,89 @@
+//! All that a run needs, exactly as it will be run.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::facts::ChangedFiles;
+use super::id::RunId;
+use crate::config::SandboxMode;
+use crate::dsh::Preset;
+use crate::plugin::{Call, Processor};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunSpec {
+    pub tool: String,
+    /// What was asked, for people.
+    pub task: String,
+    /// The folder that it belongs to, and where it takes its turn.
+    pub origin: PathBuf,
+    /// The default workspace of the client that asked for it.
+    pub project: PathBuf,
+    pub work: Work,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Work {
+    Delegate(Box<Delegation>),
+    Undo(RunId),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delegation {
+    pub terms: Terms,
+    pub prompt: String,
+    /// The folder that the agent works in.
+    pub workdir: PathBuf,
+    /// 0 is no limit.
+    pub timeout_ms: u64,
+    /// DSH's conversation, if this run continues one.
+    pub resume: Option<String>,
+    /// Where an agent may have left a program, so that DSH must not be taken from there.
+    pub untrusted_dirs: Vec<PathBuf>,
+    /// A person can be asked to let a call leave the sandbox.
+    pub can_ask: bool,
+    pub warnings: Vec<String>,
+}
+
+/// What a run that continues this one inherits. Stored as JSON: add fields, never rename them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub call: Call,
+    pub processors: Vec<Processor>,
+    pub mode: SandboxMode,
+    pub preset: Preset,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub track: bool,
+}
+
+impl Terms {
+    /// What is known without a snapshot.
+    pub fn untracked_changes(&self) -> ChangedFiles {
+        if self.track || self.mode.writes() {
+            ChangedFiles::Unknown
+        } else {
+            ChangedFiles::ReadOnly
+        }
+    }
+}
+
+impl RunSpec {
+    pub fn delegation(&self) -> Option<&Delegation> {
+        match &self.work {
+            Work::Delegate(delegation) => Some(delegation),
+            Work::Undo(_) => None,
+        }
+    }
+
+    pub fn delegation_mut(&mut self) -> Option<&mut Delegation> {
+        match &mut self.work {
+            Work::Delegate(delegation) => Some(delegation),
+            Work::Undo(_) => None,
+        }
+    }
+
+    pub fn writes(&self) -> bool {
+        self.delegation().is_none_or(|delegation| delegation.terms.mode.writes())
+    }
+}

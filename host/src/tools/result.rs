@@ -1,0 +1,53 @@
+use anyhow::bail;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::invocation::{HostTool, Invocation};
+use super::listing::Hints;
+use crate::calls::{Reply, View};
+use crate::report::{Content, Format, Part, Response};
+use crate::run::RunId;
+
+const LISTED_RUNS: u32 = 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GetResult {
+    run_id: Option<RunId>,
+    /// Default: report. commands: every tool call, with output.
+    part: Option<Part>,
+    /// Byte offset, from a `next` line.
+    offset: Option<usize>,
+    /// Wait this long, then return the runId; 0: at once. Usually omit.
+    wait_ms: Option<u64>,
+    format: Option<Format>,
+}
+
+impl HostTool for GetResult {
+    const NAME: &str = "dsh_result";
+    const DESCRIPTION: &str = "Wait for a run and get its report, or page one of its parts. Without runId, lists recent runs.";
+    const HINTS: Hints = Hints::READS;
+
+    async fn call(self, call: Invocation) -> anyhow::Result<Reply> {
+        let history = &call.host.history;
+        history.expire_old_runs().await;
+        let (part, offset, format) = (
+            self.part.unwrap_or_default(),
+            self.offset.unwrap_or(0),
+            self.format.unwrap_or_default(),
+        );
+        let Some(id) = self.run_id else {
+            if part != Part::Report {
+                bail!(
+                    "`runId` is missing: name the run whose {part} you want, or omit `part` to list runs"
+                );
+            }
+            let content = Content::Runs(history.in_store(|store| store.recent(LISTED_RUNS)).await?);
+            return Ok(Reply::Done(Response { content, format }));
+        };
+        // A report is never paged: what goes on past it is its answer.
+        let part = if part == Part::Report && offset > 0 { Part::Answer } else { part };
+        call.watch(history.record(&id), call.deadline(self.wait_ms), View { part, offset, format })
+            .await
+    }
+}
