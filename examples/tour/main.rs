@@ -53,25 +53,41 @@ async fn main() {
         .completed()
         .has(&["denied: 1", "note: citations"]);
 
-    let task = json!({"task": "The discount test fails. Fix it.", "verify": CHECK});
+    let task = json!({"task": "The discount test fails. Fix it.", "verify": CHECK, "protect": ["test.sh"]});
     let point =
-        "3. The agent claims success four times and never runs the check. It is not believed.";
-    show(&client, point, "dsh_fix", task.clone(), &vec![say("Fixed. All tests pass."); 4])
+        "3. The agent hides a failure behind a pipe and claims success. The host runs the check.";
+    let steps =
+        [bash("sh test.sh | tail -1")].into_iter().chain(vec![say("Fixed. All tests pass."); 4]);
+    show(&client, point, "dsh_fix", task.clone(), &Vec::from_iter(steps))
         .await
         .failed("VERIFY_FAILED");
 
     let edit = json!({"file_path": "cart.sh", "old_string": "subtotal + subtotal", "new_string": "subtotal - subtotal"});
     let answer = "The discount was added rather than subtracted. Fixed in cart.sh:6.";
-    let steps = [read("cart.sh"), tool("edit", edit), bash(CHECK), say(answer)];
-    let fix =
-        show(&client, "4. This time the host sees the check pass.", "dsh_fix", task, &steps).await;
-    let id = fix.completed().id();
+    let steps = [read("cart.sh"), tool("edit", edit), gate("typing", say(answer))];
+    let with_remark = |text: &str| format!("# The user typed this meanwhile.\n{text}");
+    let user = async {
+        world.model.reached("typing").await;
+        world.write("cart.sh", with_remark(&world.read("cart.sh")));
+        world.model.open("typing");
+    };
+    let point = "4. A real fix, while the user edits the same file.";
+    let (fix, ()) = tokio::join!(show(&client, point, "dsh_fix", task, &steps), user);
 
-    show(&client, "5. The exact change.", "dsh_result", json!({"runId": id, "part": "diff"}), &[])
-        .await
-        .ok();
-    show(&client, "6. Taking it back.", "dsh_undo", json!({"runId": id}), &[]).await.completed();
-    assert_eq!(world.read("cart.sh"), include_str!("shop/cart.sh"));
+    let undo = json!({"runId": fix.completed().id()});
+    show(
+        &client,
+        "5. Undo takes back the run's line, and keeps the user's.",
+        "dsh_undo",
+        undo,
+        &[],
+    )
+    .await
+    .completed();
+    assert_eq!(world.read("cart.sh"), with_remark(include_str!("shop/cart.sh")));
+
+    let (task, point) = (json!({"task": "Get the tests to pass."}), "6. A loop ends by itself.");
+    show(&client, point, "delegate_to_dsh", task, &vec![bash(CHECK); 30]).await.failed("LOOP");
     client.close().await;
     println!(
         "\nTo use it with your own key and clients: cargo install --locked --path . && dsh-mcp setup"

@@ -171,7 +171,7 @@ fn track_one_run(bed: &Bed) {
     fs::write(bed.workspace().join(format!("{id}.txt")), "added\n").unwrap();
 
     let start = Instant::now();
-    tracking.changes().unwrap();
+    tracking.changes(Author::RUN).unwrap();
     let changes = tracking.finish().unwrap();
     let ms = (beginning + start.elapsed()).as_secs_f64() * 1000.0;
     assert_eq!((changes.files.len(), &*changes.warnings), (edited.len() + 1, &[][..]));

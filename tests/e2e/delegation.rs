@@ -21,10 +21,13 @@ async fn edits_and_reports(world: World) {
         "Done: src/cart.rs:2\n\n[mcp] runId: {}\n[mcp] state: completed\n[mcp] exitCode: 0\n\
          [mcp] durationMs: {}\n[mcp] cwd: {}\n[mcp] changedFiles: 2\n[mcp]   A made.txt (added) +1\n\
          [mcp]   M src/cart.rs (modified) +2 -1\n[mcp] commands: 2 (1 failed)\n\
-         [mcp] tokens: 500 in, 250 cached, 35 out",
+         [mcp] tokens: 500 in, 250 cached, 35 out\n[mcp] cost: about $0.00019\n\
+         [mcp] note: delegation: not verified. The last command was `exit 3` (exit code 3)\n\
+         [mcp]   > (no output)\n[mcp] diff: {}",
         report.id(),
         report.fact("durationMs"),
-        world.workspace.display()
+        world.workspace.display(),
+        client.part(report.id(), "diff").await.trim_end().replace('\n', "\n[mcp]   > "),
     );
     assert_eq!(report.text, expected);
     assert!(report.json.is_null() && !report.is_error);

@@ -20,9 +20,9 @@ async fn an_unfinished_run_says_how_to_collect_it_from_any_server() {
     let waited = other.call("dsh_result", json!({"runId": id, "waitMs": 300})).await;
     waited.ok().has(&["state: running", "activity: thinking"]);
     other
-        .call("dsh_continue", json!({"runId": id, "task": "more"}))
+        .call("dsh_continue", json!({"runId": id, "task": "more", "effort": "max"}))
         .await
-        .refused(&["still running", "dsh_result"]);
+        .refused(&["still running", "dsh_cancel"]);
     // Ending a wait does not end the run.
     client.send("dsh_result", json!({"runId": id})).await.cancel(None).await.unwrap();
     let (report, ()) = tokio::join!(other.result(id), async { world.model.open("end") });

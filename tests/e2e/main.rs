@@ -22,6 +22,8 @@ macro_rules! on_each_dsh {
 }
 
 mod access;
+#[cfg(unix)]
+mod authors;
 mod causes;
 #[cfg(unix)]
 mod changes;
@@ -55,6 +57,7 @@ mod released;
 mod secrets;
 #[cfg(unix)]
 mod setup;
+mod steering;
 mod stopping;
 #[cfg(target_os = "linux")]
 mod supervision;

@@ -16,10 +16,11 @@ async fn compaction_is_counted(world: World) {
             .iter()
             .any(|request| request["messages"].to_string().to_lowercase().contains("compact"))
     );
+    // The request for a summary is answered with the same step.
     let count = requests.len();
     report.completed().has(&[&format!(
         "tokens: {} in, {} cached, {} out",
-        900_000 + (count - 1) * 100,
+        2 * 900_000 + (count - 2) * 100,
         count * 50,
         count * 7
     )]);

@@ -12,7 +12,10 @@ use crate::run::{ChangedFiles, Header, RunId};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct View {
     pub part: Part,
-    pub offset: usize,
+    /// From the end, if it is negative.
+    pub offset: isize,
+    /// For a diff.
+    pub whole_conversation: bool,
     pub format: Format,
 }
 
@@ -31,17 +34,19 @@ impl Viewer {
     pub async fn show(
         &self,
         record: &Record,
-        View { part, offset, .. }: View,
+        View { part, offset, whole_conversation, .. }: View,
     ) -> anyhow::Result<(Content, bool)> {
         let run = record.header().await?;
         let has_ended = run.state.is_final();
-        // The commands so far are the only part that an unfinished run has.
-        if part == Part::Report || !has_ended && part != Part::Commands {
+        if part == Part::Report || !has_ended && !part.grows() {
             let answer = record.text(Text::Answer).await?.unwrap_or_default();
             let facts = record.facts(&run).await?;
             return Ok((Content::Run(Box::new(RunReport { run, facts, answer })), has_ended));
         }
-        let text = self.text(record, &run, part).await?;
+        let text = match whole_conversation {
+            true => Arc::new(record.diff(true).await?),
+            false => self.text(record, &run, part).await?,
+        };
         Ok((Content::Page(Page::new(run, part, text, offset)?), has_ended))
     }
 
@@ -61,10 +66,9 @@ impl Viewer {
 
 /// Unpaged. What goes on past a report is its answer.
 pub async fn whole_part(record: &Record, part: Part) -> anyhow::Result<String> {
-    let run =
-        if part == Part::Commands { record.header().await? } else { record.finished().await? };
+    let run = if part.grows() { record.header().await? } else { record.finished().await? };
     Ok(match part {
-        Part::Diff => record.diff().await?,
+        Part::Diff => record.diff(false).await?,
         Part::Changes => match record.facts(&run).await?.changed_files {
             ChangedFiles::Listed(files) => report::list_changes(&files),
             ChangedFiles::ReadOnly => String::new(),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::Capture;
 use super::change_set::Workspace;
 use super::contents::Pack;
-use super::files::{nanos, open_root, path_bytes};
+use super::files::{nanos, open_root, path_bytes, relative};
 use super::inventory::{self, Item};
 use super::limits::Limits;
 use super::listing::naming;
@@ -44,8 +44,7 @@ pub fn workspace_name(root: &[u8]) -> String {
 
 pub fn tree<'a>(dir: &'a Dir, root: &Path, storage: &Storage) -> Tree<'a> {
     let own = dunce::canonicalize(&storage.dir).ok();
-    let inside = own.as_ref().and_then(|own| own.strip_prefix(root).ok());
-    let skip = inside.map(|path| bstr::join("/", path.components().map(path_bytes)));
+    let skip = own.and_then(|own| relative(root, &own));
     Tree { root: dir, skip, most_entries: storage.limits.entries }
 }
 

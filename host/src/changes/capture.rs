@@ -62,7 +62,7 @@ impl Capture<'_> {
         let mut waiting = Vec::new();
         for (path, folder) in &mut snapshot.folders {
             let files = folder.files.iter_mut();
-            let unsure = files.filter(|file| file.certainty == Certainty::Unsure);
+            let unsure = files.filter(|file| file.is_unsure());
             waiting.extend(unsure.map(|file| (path.as_slice(), file)));
         }
         // Sources are small: they get the allowance before data and build products do.

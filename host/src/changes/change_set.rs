@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::files::join;
 use super::git::Repository;
 use super::limits::Limits;
-use super::snapshot::{File, Folder, Hash, Place, Snapshot, Version};
+use super::snapshot::{File, Folder, Hash, Place, Snapshot, State, Version};
 use super::storage::appended;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub struct ChangeSet {
     /// What left ignored folders, or was overwritten in them.
     #[serde(deserialize_with = "appended")]
     pub hidden_losses: Vec<Loss>,
+    /// The files whose edits hold lines of others', which could not be told apart.
+    #[serde(deserialize_with = "appended")]
+    pub entangled: Vec<Vec<u8>>,
 }
 
 /// Content that existed before the run, is no longer where it was, and was not kept.
@@ -75,6 +78,22 @@ pub struct FolderEdit {
 }
 
 impl Edit {
+    pub fn at(path: &[u8], states: [State; 2]) -> Self {
+        let [before, after] =
+            states.map(|it| it.map(|version| Side { path: path.into(), version }));
+        Self { before, after }
+    }
+
+    /// What became of each of its one or two paths.
+    pub fn by_path(&self) -> Vec<(&[u8], [State; 2])> {
+        let state = |side: &Option<Side>| side.as_ref().map(|side| side.version);
+        let [from, to] = [&self.before, &self.after].map(state);
+        match self.before.as_ref().filter(|side| side.path != self.path()) {
+            Some(origin) => vec![(&origin.path, [from, None]), (self.path(), [None, to])],
+            None => vec![(self.path(), [from, to])],
+        }
+    }
+
     pub fn sides(&self) -> impl DoubleEndedIterator<Item = &Side> {
         self.before.iter().chain(&self.after)
     }

@@ -32,6 +32,12 @@ impl Pack {
         Self { path, file, added: HashMap::new(), room, written: 0, failure: None }
     }
 
+    /// One that goes when it is dropped.
+    pub fn temporary(storage: &Storage) -> io::Result<Self> {
+        let file = Some(tempfile::tempfile_in(&storage.dir)?);
+        Ok(Self { file, ..Self::at(PathBuf::new(), storage.limits.run()) })
+    }
+
     pub fn length(&self) -> u64 {
         self.file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |found| found.len())
     }
@@ -72,6 +78,7 @@ impl Pack {
         let create = || OpenOptions::new().read(true).append(true).create(true).open(&self.path);
         let file = self.file.take().map_or_else(create, Ok)?;
         let file = self.file.insert(file);
+        file.seek(SeekFrom::End(0))?;
         // One write, or another process could append in the middle.
         if file.write(content)? < content.len() {
             return Err(io::ErrorKind::StorageFull.into());

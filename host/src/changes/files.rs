@@ -82,6 +82,15 @@ pub fn ancestors(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     (!path.is_empty()).then_some(0).into_iter().chain(slashes).map(|end| &path[..end])
 }
 
+pub fn parent(path: &[u8]) -> &[u8] {
+    ancestors(path).next_back().unwrap_or_default()
+}
+
+/// A path below `root`, as tracking writes it.
+pub fn relative(root: &Path, path: &Path) -> Option<Vec<u8>> {
+    Some(bstr::join("/", path.strip_prefix(root).ok()?.components().map(path_bytes)))
+}
+
 pub fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit_once_str("/").map_or(path, |(_, name)| name)
 }

@@ -4,10 +4,12 @@ use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Changes {
     /// Sorted by path.
     pub files: Vec<FileChange>,
+    /// What changed meanwhile, and not by the run.
+    pub by_others: Vec<FileChange>,
     /// What the user may have lost for good, a line each. A report shows these before all else.
     pub alarms: Vec<String>,
     /// One line each, and few.

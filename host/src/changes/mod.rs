@@ -1,29 +1,36 @@
 //! What a run changed in its workspace, and how to take that back. `docs/changes.md` is the manual.
 //!
-//! A `tracker` takes snapshots through `scan` (list the files), `moves` (tell what came from where
-//! no copy is kept) and `capture` (read those that nothing vouches for). Two snapshots give a
-//! `change_set`, which holds both versions of each changed file and is all that `summary`, `patch`
-//! and `undo` need. An undo is an `apply` of the reverse.
+//! An `observer` takes snapshots through `scan` (list the files), `moves` (tell what came from where
+//! no copy is kept) and `capture` (read those that nothing vouches for). The `tracker` enters what
+//! the run changed between them in a `ledger`, whose sum is a `change_set`. That holds both versions
+//! of each changed file, and is all that `summary`, `patch` and `undo` need. An undo is an `apply`
+//! of the reverse, which does a `merge` where others have written since.
 
 mod apply;
 mod baseline;
 mod capture;
 mod change_set;
 mod contents;
+mod digests;
 mod files;
 mod git;
 mod index;
 mod inventory;
+mod ledger;
 mod limits;
 mod lines;
 mod listing;
+mod merge;
 mod moves;
+mod observer;
 mod patch;
 mod references;
 mod reftable;
 mod renames;
 mod rules;
 mod scan;
+mod seen;
+mod selection;
 mod snapshot;
 mod storage;
 mod store;
@@ -34,6 +41,8 @@ mod tracker;
 mod undo;
 mod walk;
 
+pub use digests::digests;
 pub use listing::{ChangeKind, Changes, FileChange, ModeChange};
+pub use selection::Selection;
 pub use store::ChangeStore;
-pub use tracker::Tracker;
+pub use tracker::{Author, Tracker};

@@ -18,8 +18,11 @@ const USUAL_FOLDERS: &str = "\
 /// A tool fills this folder, and can do so again. People keep things of their own in the others.
 pub fn is_cache(name: &[u8]) -> bool {
     const MAY_HOLD_WORK: [&[u8]; 5] = [b"build", b"dist", b".hg", b".svn", b".jj"];
-    !MAY_HOLD_WORK.contains(&name)
-        && USUAL_FOLDERS.lines().any(|line| line.trim_end_matches('/').as_bytes() == name)
+    !MAY_HOLD_WORK.contains(&name) && is_usually_ignored(name)
+}
+
+pub fn is_usually_ignored(folder_name: &[u8]) -> bool {
+    USUAL_FOLDERS.lines().any(|line| line.trim_end_matches('/').as_bytes() == folder_name)
 }
 
 /// The rules that one folder adds.

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use gix::hash::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::files::{Stamp, ancestors, base_name, join};
+use super::files::{Stamp, ancestors, base_name, join, parent};
 use super::rules::Rules;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Folder {
     pub special: Vec<Vec<u8>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct File {
     pub name: Vec<u8>,
     pub version: Version,
@@ -53,6 +53,13 @@ pub struct Version {
     /// Absent if the content was not read.
     pub id: Option<Id>,
     pub place: Place,
+}
+
+/// What a path holds, if anything.
+pub type State = Option<Version>;
+
+pub fn is_same(one: &State, other: &State) -> bool {
+    one.zip(*other).map_or(one.is_none() && other.is_none(), |(one, other)| one.is_same(&other))
 }
 
 /// Where content can be had again.
@@ -93,6 +100,10 @@ impl Snapshot {
         self.folders.get(folder)?.file(name)
     }
 
+    pub fn file(&self, path: &[u8]) -> Option<&File> {
+        self.file_in(parent(path), base_name(path))
+    }
+
     pub fn file_mut(&mut self, path: &[u8]) -> Option<&mut File> {
         let files = &mut self.folders.get_mut(ancestors(path).next_back()?)?.files;
         let at = files.binary_search_by(|file| file.name.as_slice().cmp(base_name(path))).ok()?;
@@ -130,6 +141,10 @@ impl File {
     pub fn unread(name: Vec<u8>, stamp: Stamp, ignored: bool) -> Self {
         let version = Version { stamp, ignored, id: None, place: Place::Nowhere };
         Self { name, version, certainty: Certainty::Unsure }
+    }
+
+    pub fn is_unsure(&self) -> bool {
+        self.certainty == Certainty::Unsure
     }
 
     /// Takes over what an earlier snapshot knew, as a fact or as a guess.

@@ -28,7 +28,9 @@ pub enum Stored {
     Start,
     /// A run's change set.
     End,
-    /// Either of those while it is being written.
+    /// Its change set so far.
+    Draft,
+    /// Any of those while it is being written.
     Part,
     /// Both versions of the files that a run changed.
     Content,
@@ -38,13 +40,15 @@ pub enum Stored {
     Pack,
 }
 
-const OF_A_RUN: [Stored; 4] = [Stored::End, Stored::Start, Stored::Part, Stored::Content];
+const OF_A_RUN: [Stored; 5] =
+    [Stored::End, Stored::Start, Stored::Draft, Stored::Part, Stored::Content];
 
 impl Stored {
     fn extension(self) -> &'static str {
         match self {
             Self::Start => "start",
             Self::End => "end",
+            Self::Draft => "draft",
             Self::Part => "part",
             Self::Content => "content",
             Self::Last => "last",

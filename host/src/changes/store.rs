@@ -10,8 +10,10 @@ use super::baseline::Baseline;
 use super::change_set::ChangeSet;
 use super::contents::{Contents, Pack};
 use super::files::{open_root, os_path};
-use super::listing::Changes;
+use super::listing::{Changes, FileChange};
 use super::patch::{self, Mask};
+use super::renames;
+use super::selection::{Chosen, Selection, sum};
 use super::storage::{Storage, Stored, check_run_id};
 use super::summary::summarize;
 use super::tracker::Tracker;
@@ -48,10 +50,17 @@ impl ChangeStore {
         check_run_id(run_id).is_ok() && self.storage.path(run_id, Stored::End).exists()
     }
 
-    /// A patch for `git apply`. It does not depend on the workspace's present state.
-    pub fn diff(&self, run_id: &str, mask: Mask) -> anyhow::Result<String> {
-        let set = self.change_set(run_id)?;
-        patch::patch(&set, &mut self.contents(run_id, &set), &self.storage.limits, mask)
+    /// A patch for `git apply`, which does not depend on the workspace's present state. Of a run that
+    /// is going, it has the changes so far.
+    pub fn diff(&self, runs: impl Into<Selection>, mask: Mask) -> anyhow::Result<String> {
+        let (set, mut contents) = self.open(&runs.into(), Self::latest)?;
+        patch::patch(&set, &mut contents, &self.storage.limits, mask)
+    }
+
+    /// The files that a run has changed so far.
+    pub fn files(&self, run_id: &str) -> anyhow::Result<Vec<FileChange>> {
+        let (set, mut contents) = self.open(&run_id.into(), Self::latest)?;
+        Ok(summarize(&set, &mut contents, &self.storage.limits).files)
     }
 
     /// Settles each undo that was killed in, above or below `root`, and says what became of it.
@@ -59,19 +68,28 @@ impl ChangeStore {
         apply::recover(&self.storage, root).iter().flat_map(Recovery::warnings).collect()
     }
 
-    /// Restores everything that the run changed, or nothing, and stores that as `undo_run_id`.
-    pub fn undo(&self, run_id: &str, undo_run_id: &str) -> anyhow::Result<Changes> {
-        let (run, limits) = (self.change_set(run_id)?, &self.storage.limits);
+    /// Takes back all of these changes, or none, and stores that as `undo_run_id`.
+    pub fn undo(
+        &self,
+        selection: impl Into<Selection>,
+        undo_run_id: &str,
+    ) -> anyhow::Result<Changes> {
+        let (selection, limits) = (selection.into(), &self.storage.limits);
+        let (run, mut theirs) = self.open(&selection, Self::change_set)?;
         self.check_unused(undo_run_id)?;
         let path = os_path(&run.workspace.root);
         let root = open_root(&path)?.with_context(|| {
             format!("{} no longer exists: create that folder, then undo again", path.display())
         })?;
         let recovered = apply::recover(&self.storage, &path);
-        let mut theirs = self.contents(run_id, &run);
-        let undo = Undo::of(&run, &mut theirs, limits);
-        let names = apply::Names { source: run_id.into(), run_id: undo_run_id.into() };
-        let (done, left) = match recovered.iter().find(|it| it.finished(run_id)) {
+        let chosen = Chosen::among(&selection.paths, &run)?;
+        let mut undo = Undo::of(&run, |edit| chosen.has(edit), &mut theirs, limits);
+        undo.reverse.folders.retain(|edit| chosen.touches(&edit.path));
+        if let Some(obstacle) = undo.obstacle {
+            bail!("nothing was changed: {obstacle}");
+        }
+        let names = apply::Names { source: selection.to_string(), run_id: undo_run_id.into() };
+        let (done, left) = match recovered.iter().find(|it| it.finished(&names.source)) {
             Some(earlier) => (self.take_over(&earlier.names.run_id, undo_run_id)?, Vec::new()),
             None => apply::apply(&self.storage, &root, &undo.reverse, &mut theirs, names)?,
         };
@@ -111,6 +129,34 @@ impl ChangeStore {
         let started = self.storage.path(run_id, Stored::Start).exists();
         ensure!(!started && !self.is_finished(run_id), "there is already a run {run_id}");
         Ok(())
+    }
+
+    fn open(
+        &self,
+        selection: &Selection,
+        read: fn(&Self, &str) -> anyhow::Result<ChangeSet>,
+    ) -> anyhow::Result<(ChangeSet, Contents)> {
+        let open = |run_id: &String| {
+            let set = read(self, run_id)?;
+            let contents = self.contents(run_id, &set);
+            Ok((set, contents))
+        };
+        match &selection.runs[..] {
+            [only] => open(only),
+            runs => sum(runs.iter().map(open).collect::<anyhow::Result<_>>()?, &self.storage),
+        }
+    }
+
+    /// A run that has published nothing has changed nothing.
+    fn latest(&self, run_id: &str) -> anyhow::Result<ChangeSet> {
+        check_run_id(run_id)?;
+        let draft: Option<ChangeSet> = self.storage.read(run_id, Stored::Draft)?;
+        if self.is_finished(run_id) || !self.storage.path(run_id, Stored::Start).exists() {
+            return self.change_set(run_id);
+        }
+        let set = draft.unwrap_or_default();
+        let mut contents = self.contents(run_id, &set);
+        Ok(ChangeSet { edits: renames::pair(set.edits, &mut contents), ..set })
     }
 
     fn change_set(&self, run_id: &str) -> anyhow::Result<ChangeSet> {

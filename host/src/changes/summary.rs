@@ -23,20 +23,16 @@ pub fn summarize(set: &ChangeSet, contents: &mut Contents, limits: &Limits) -> C
         blocking.into_iter().map(Edit::path),
     );
     let alarms = blocking.into_iter().chain(set.lost_references.iter().cloned()).collect();
-    let mut warnings = Undo::of(set, contents, limits).warnings;
+    let mut warnings = Undo::of(set, |_| true, contents, limits).warnings;
     warnings.extend(naming(
         "the diff is incomplete: no new version could be kept of",
         undiffed.into_iter().map(Edit::path),
     ));
-    Changes { files, alarms, warnings }
+    Changes { files, by_others: Vec::new(), alarms, warnings }
 }
 
-fn describe(
-    edit: &Edit,
-    contents: &mut Contents,
-    differ: &mut Differ,
-    limits: &Limits,
-) -> FileChange {
+/// With nothing that takes the content to tell.
+pub fn outline(edit: &Edit) -> FileChange {
     let mut change = FileChange {
         path: path_text(edit.path()),
         ignored: edit.is_ignored(),
@@ -54,6 +50,16 @@ fn describe(
             change.mode = (from != to).then_some(ModeChange { from, to });
         }
     }
+    change
+}
+
+fn describe(
+    edit: &Edit,
+    contents: &mut Contents,
+    differ: &mut Differ,
+    limits: &Limits,
+) -> FileChange {
+    let mut change = outline(edit);
     if edit.has_content(limits)
         && let Ok([before, after]) = both_versions(edit, contents)
     {

@@ -1,28 +1,59 @@
-//! One run, from its first snapshot to its last.
+//! One run, from its first snapshot to its last: which changes are its own.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 
-use super::baseline::{Baseline, tree, workspace_name};
-use super::capture::Capture;
-use super::change_set::{ChangeSet, compare};
+use super::baseline::{Baseline, workspace_name};
+use super::change_set::{ChangeSet, Edit};
 use super::contents::{Contents, Pack};
-use super::files::{join, open_root, os_path};
+use super::files::{CLOCK_TICK, join, nanos, os_path, relative};
+use super::ledger::Ledger;
 use super::listing::{Changes, naming};
-use super::moves::{self, Moves};
-use super::snapshot::Snapshot;
+use super::observer::{Observer, Sight};
+use super::renames;
+use super::seen::News;
+use super::snapshot::{Snapshot, State, is_same};
 use super::storage::{Storage, Stored};
-use super::summary::summarize;
-use super::{renames, scan};
+use super::summary::{outline, summarize};
+use crate::config::real_path;
 
 const MOST_GIT_WARNINGS: usize = 9;
 
+/// Who could have written since the last look.
+#[derive(Debug, Clone, Copy)]
+pub enum Author<'a> {
+    /// But for these spans of time, in which it ran nothing. One may end in the future.
+    Run(&'a [Range<SystemTime>]),
+    Others,
+}
+
+impl Author<'_> {
+    pub const RUN: Self = Self::Run(&[]);
+
+    /// A deletion has no time, and to bring a file back destroys nothing.
+    fn is_the_run(self, edit: &Edit) -> bool {
+        let Self::Run(pauses) = self else { return false };
+        let Some(at) = edit.after.as_ref().map(|side| side.version.stamp.changed) else {
+            return true;
+        };
+        // A file's time lags behind the clock. One in the future is by another machine's.
+        let holds =
+            |pause: &Range<_>| (nanos(pause.start)..nanos(pause.end) - CLOCK_TICK).contains(&at);
+        !pauses.iter().any(holds) || at > nanos(SystemTime::now())
+    }
+}
+
 pub struct Tracker {
-    storage: Storage,
-    baseline: Baseline,
+    observer: Observer,
+    ledger: Ledger,
+    /// Each file before their first edit, and after their last.
+    others: BTreeMap<Vec<u8>, [State; 2]>,
+    is_published: bool,
     /// What the baseline's places point to, and what the change set's do.
     earlier: Contents,
     own: Contents,
@@ -48,27 +79,54 @@ impl Tracker {
     pub(super) fn new(storage: &Storage, baseline: Baseline, pack: Pack) -> Self {
         let (run_id, repositories) = (&baseline.owner.run_id, &baseline.workspace.repositories);
         Self {
-            storage: storage.clone(),
+            ledger: Ledger::default(),
+            others: BTreeMap::new(),
+            is_published: true,
             earlier: Contents::new(pack, repositories, storage.limits.git_patience),
             own: Contents::of_run(storage, run_id, repositories),
             _hold: storage.hold(run_id),
-            baseline,
+            observer: Observer::new(storage, baseline),
             misleading: false,
             latest: None,
         }
     }
 
-    /// What differs now from the first snapshot.
-    pub fn changes(&mut self) -> anyhow::Result<Changes> {
+    /// Puts down to `author` what has changed since the last look.
+    pub fn observe(&mut self, author: Author) -> anyhow::Result<()> {
+        let (news, _) = self.observer.look(&mut self.own.pack, false)?;
+        self.attribute(news, author);
+        Ok(())
+    }
+
+    /// The same for one file, if it lies in the workspace.
+    pub fn observe_file(&mut self, path: &Path, author: Author) -> anyhow::Result<()> {
+        let root = os_path(&self.observer.baseline.workspace.root);
+        if let Some(path) = relative(&root, &real_path(path)).filter(|path| !path.is_empty()) {
+            let news = self.observer.look_at(&path, &mut self.own.pack)?;
+            self.attribute(news, author);
+        }
+        Ok(())
+    }
+
+    /// Lets any process read the run's changes so far. The next try may succeed where one fails.
+    pub fn publish(&mut self) {
+        if !self.is_published {
+            let (set, Observer { storage, baseline, .. }) = (self.own_changes(), &self.observer);
+            self.is_published = storage.write(&baseline.owner.run_id, Stored::Draft, &set).is_ok();
+        }
+    }
+
+    /// As `observe`, and returns all that has changed.
+    pub fn changes(&mut self, author: Author) -> anyhow::Result<Changes> {
         self.latest = None;
-        let latest = self.look()?;
+        let latest = self.look(author)?;
         Ok(self.latest.insert(latest).1.clone())
     }
 
     /// Stores what `changes` last found as the run's change set; looks now if it was never called.
     pub fn finish(mut self) -> anyhow::Result<Changes> {
-        let (set, mut changes) = self.latest.take().map_or_else(|| self.look(), Ok)?;
-        let Self { storage, baseline, .. } = &self;
+        let (set, mut changes) = self.latest.take().map_or_else(|| self.look(Author::RUN), Ok)?;
+        let Observer { storage, baseline, .. } = &self.observer;
         let run_id = &baseline.owner.run_id;
         if let Err(error) = storage.write(run_id, Stored::End, &set) {
             let what = "this run has no diff and cannot be undone: its final snapshot";
@@ -84,46 +142,70 @@ impl Tracker {
                 (storage.path(run_id, Stored::Start), storage.path(&name, Stored::Last));
             let _ = std::fs::rename(start, last);
         }
-        let _ = storage.remove(run_id, Stored::Start);
+        let _ = storage.remove(run_id, Stored::Start).and(storage.remove(run_id, Stored::Draft));
         storage.trim(self.own.pack.written);
         Ok(changes)
     }
 
-    fn look(&mut self) -> anyhow::Result<(ChangeSet, Changes)> {
-        let (now, moves) = self.snapshot()?;
-        let limits = &self.storage.limits;
-        let (edits, folders) = compare(&self.baseline.snapshot, &now);
-        let workspace = self.baseline.workspace.clone();
-        let mut set = ChangeSet { workspace, edits, folders, ..ChangeSet::default() };
-        moves.record_in(&mut set);
-        for edit in set.edits.iter_mut().filter(|edit| edit.is_covered(limits)) {
-            for side in edit.before.iter_mut().chain(&mut edit.after) {
-                self.misleading |= self.own.adopt(&mut side.version, &mut self.earlier).is_err();
+    fn attribute(&mut self, News { edits, folders }: News, author: Author) {
+        for mut edit in edits {
+            if author.is_the_run(&edit) {
+                // At once, since a later command could prune git's copy.
+                self.keep(&mut edit);
+                self.ledger.record(&edit, &mut self.own);
+                self.is_published = false;
+            } else {
+                for (path, states) in edit.by_path() {
+                    self.others.entry(path.into()).or_insert(states)[1] = states[1];
+                }
             }
         }
+        if let Author::Run(_) = author {
+            folders.into_iter().for_each(|edit| self.ledger.record_folder(edit));
+        }
+    }
+
+    fn keep(&mut self, edit: &mut Edit) {
+        let largest = self.observer.storage.limits.kept_file;
+        let sides = edit.before.iter_mut().chain(&mut edit.after);
+        for side in sides.filter(|side| !side.version.is_unkept(largest)) {
+            self.misleading |= self.own.adopt(&mut side.version, &mut self.earlier).is_err();
+        }
+    }
+
+    fn own_changes(&mut self) -> ChangeSet {
+        let mut set = self.ledger.change_set(&self.observer.baseline.workspace);
+        for edit in &mut set.edits {
+            // A later look may have found that it came from an ignored place.
+            if let Some(side) = &mut edit.after {
+                let seen = self.observer.last_seen(&side.path);
+                side.version = seen.filter(|it| it.is_same(&side.version)).unwrap_or(side.version);
+            }
+            self.keep(edit);
+        }
+        set
+    }
+
+    fn look(&mut self, author: Author) -> anyhow::Result<(ChangeSet, Changes)> {
+        let (news, Sight { now, moves }) = self.observer.look(&mut self.own.pack, true)?;
+        self.attribute(news, author);
+        let mut set = self.own_changes();
+        moves.record_in(&mut set);
         self.note_git_changes(&now, &mut set);
         let gaps = self.gaps(&now);
         drop(now);
         set.edits = renames::pair(set.edits, &mut self.own);
-        let mut changes = summarize(&set, &mut self.own, limits);
+        let mut changes = summarize(&set, &mut self.own, &self.observer.storage.limits);
         changes.warnings.extend(gaps);
+        let others = self.others.iter().filter(|(_, [before, after])| !is_same(before, after));
+        changes.by_others =
+            others.map(|(path, states)| outline(&Edit::at(path, *states))).collect();
         Ok((set, changes))
     }
 
-    fn snapshot(&mut self) -> anyhow::Result<(Snapshot, Moves)> {
-        let Baseline { workspace, snapshot: first, .. } = &self.baseline;
-        let (root, limits) = (os_path(&workspace.root), &self.storage.limits);
-        let Some(dir) = open_root(&root)? else { return Ok(Default::default()) };
-        let mut now = scan::later(&tree(&dir, &root, &self.storage), &workspace.prefix, first)?;
-        let moves = moves::trace(&dir, &self.baseline, &mut now, limits);
-        let pack = &mut self.own.pack;
-        Capture { root: &dir, hash: workspace.hash, limits, pack, spent: 0 }.run(&mut now);
-        Ok((now, moves))
-    }
-
     fn note_git_changes(&self, now: &Snapshot, set: &mut ChangeSet) {
-        let Baseline { workspace, references, snapshot: first, .. } = &self.baseline;
-        let patience = self.storage.limits.git_patience;
+        let Baseline { workspace, references, snapshot: first, .. } = &self.observer.baseline;
+        let patience = self.observer.storage.limits.git_patience;
         let mut repositories: Vec<_> = workspace.repositories.iter().enumerate().collect();
         repositories.sort_by_key(|(_, repository)| &repository.folder);
         let changes = repositories.par_iter().map(|(at, repository)| {
@@ -150,15 +232,16 @@ impl Tracker {
 
     /// What could not be tracked.
     fn gaps(&self, now: &Snapshot) -> Vec<String> {
-        let first = &self.baseline.snapshot;
+        let Observer { storage, baseline, .. } = &self.observer;
+        let first = &baseline.snapshot;
         let unreadable: BTreeSet<_> = first.unreadable().chain(now.unreadable()).collect();
         let special: BTreeSet<_> = first.special().chain(now.special()).collect();
         let failure = self.earlier.pack.failure.as_ref().or(self.own.pack.failure.as_ref());
         let gaps = [
             naming("not readable, so their content is not tracked", unreadable),
             naming("sockets, pipes and devices are not tracked", special),
-            failure.map(|error| self.storage.warning("copies of some files", error)),
+            failure.map(|error| storage.warning("copies of some files", error)),
         ];
-        self.baseline.warnings.iter().cloned().chain(gaps.into_iter().flatten()).collect()
+        baseline.warnings.iter().cloned().chain(gaps.into_iter().flatten()).collect()
     }
 }

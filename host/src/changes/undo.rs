@@ -18,13 +18,21 @@ pub struct Undo {
     pub reverse: ChangeSet,
     /// What it leaves as it is.
     pub warnings: Vec<String>,
+    /// Why it cannot be done.
+    pub obstacle: Option<String>,
 }
 
 impl Undo {
-    pub fn of(run: &ChangeSet, contents: &mut Contents, limits: &Limits) -> Self {
+    /// Of the edits that are `wanted`.
+    pub fn of(
+        run: &ChangeSet,
+        wanted: impl Fn(&Edit) -> bool,
+        contents: &mut Contents,
+        limits: &Limits,
+    ) -> Self {
         let losses = Losses::of(run, limits);
         let (mut edits, mut spared, mut uncovered) = (Vec::new(), Vec::new(), Vec::new());
-        for edit in &run.edits {
+        for edit in run.edits.iter().filter(|edit| wanted(edit)) {
             if !edit.is_covered(limits) && !edit.is_bare_move(limits) {
                 uncovered.push(edit);
             } else if edit.is_covered(limits) && losses.may_live_on_in(edit, contents) {
@@ -61,8 +69,16 @@ impl Undo {
                 large.into_iter().map(Edit::path),
             ),
         ];
-        let warnings = run.git_warnings.iter().cloned().chain(warnings.into_iter().flatten());
-        Self { reverse, warnings: warnings.collect() }
+        let paths: BTreeSet<_> =
+            reverse.edits.iter().flat_map(Edit::sides).map(|it| &it.path).collect();
+        let obstacle = naming(
+            "others wrote the same lines in between, so the diff has their edits too, and undo needs \
+             `paths` that leave these out",
+            run.entangled.iter().filter(|path| paths.contains(path)),
+        );
+        let warnings = warnings.into_iter().chain([obstacle.clone()]).flatten();
+        let warnings = run.git_warnings.iter().cloned().chain(warnings).collect();
+        Self { reverse, warnings, obstacle }
     }
 }
 

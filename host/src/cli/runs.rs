@@ -9,6 +9,7 @@ use super::process::with_host;
 use super::run::call;
 use super::{ask, ui};
 use crate::calls::whole_part;
+use crate::changes::Author;
 use crate::config::{Config, MASK};
 use crate::dsh::Tokens;
 use crate::history::expire;
@@ -50,10 +51,20 @@ enum Command {
         part: Part,
     },
     /// Print a run's changes as a patch for `git apply`
-    Diff { id: String },
-    /// Restore the files that a run changed, all or nothing
+    Diff {
+        id: String,
+        /// Those of all runs of its conversation
+        #[arg(long)]
+        conversation: bool,
+    },
+    /// Take back a run's changes, all or nothing, and keep those of others
     Undo {
         id: String,
+        /// Only these files or folders, from the run's workspace
+        paths: Vec<String>,
+        /// Those of all runs of its conversation
+        #[arg(long)]
+        conversation: bool,
         /// Do not ask about a run whose server was killed
         #[arg(long, short)]
         yes: bool,
@@ -93,18 +104,24 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
                 ui::show(text.as_bytes())?
             }
         }
-        Command::Diff { id } => {
-            let diff =
-                with_host(config, async |host| host.history.record(&id.parse()?).diff().await)?;
+        Command::Diff { id, conversation } => {
+            let diff = with_host(config, async |host| {
+                host.history.record(&id.parse()?).diff(conversation).await
+            })?;
             if diff.contains(MASK) {
                 ui::remark(format_args!("warning: {MASKED_DIFF}"));
             }
             ui::show(diff.as_bytes())?;
         }
-        Command::Undo { id, yes } => {
+        Command::Undo { id, paths, conversation, yes } => {
             return with_host(config, async |host| {
                 adopt_changes(&host.history.record(&id.parse()?), yes).await?;
-                ui::respond(&call(host, "dsh_undo", about(id)).await?)
+                let mut arguments = about(id);
+                arguments.extend([
+                    ("paths".into(), paths.into()),
+                    ("conversation".into(), conversation.into()),
+                ]);
+                ui::respond(&call(host, "dsh_undo", arguments).await?)
             });
         }
         Command::Cancel { id } => {
@@ -186,7 +203,7 @@ fn usage(store: &Store, json: bool) -> anyhow::Result<()> {
 async fn adopt_changes(record: &Record, yes: bool) -> anyhow::Result<()> {
     let Some(mut tracker) = record.abandoned_tracker().await? else { return Ok(()) };
     let id = &record.id;
-    let changes = tracker.changes()?;
+    let changes = tracker.changes(Author::RUN)?;
     ui::remark(format_args!(
         "The server of {id} was killed. Since that run began, by whoever's hand, {} files changed:",
         changes.files.len()

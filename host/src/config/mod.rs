@@ -4,6 +4,7 @@ mod credentials;
 mod dirs;
 mod environment;
 mod files;
+mod prices;
 mod secrets;
 mod settings;
 mod support;
@@ -12,6 +13,7 @@ pub use credentials::{is_credential, is_secret_name};
 pub use dirs::Dirs;
 pub use environment::Environment;
 pub use files::{create_private_dir, read_if_present, real_path, write_atomically};
+pub use prices::Price;
 pub use secrets::{MASK, Secrets, rewrite_texts};
 pub use settings::{Confirm, EFFORTS, KEYS, PluginSettings, SandboxMode, Settings, Toolset};
 #[cfg(test)]

@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
+use super::prices::{PRICES, Price};
 use super::{Dirs, Environment, read_if_present};
 
 pub const EFFORTS: [&str; 4] = ["off", "low", "high", "max"];
@@ -15,6 +16,7 @@ pub const EFFORTS: [&str; 4] = ["off", "low", "high", "max"];
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub timeout_ms: u64,
+    pub max_tokens: u64,
     pub wait_ms: Option<u64>,
     pub track_changes: Option<bool>,
     pub model: Option<String>,
@@ -35,6 +37,7 @@ pub struct Settings {
     pub shell: Option<PathBuf>,
     pub shell_timeout_ms: u64,
     pub shell_max_chars: usize,
+    pub prices: BTreeMap<String, Price>,
     pub plugins: BTreeMap<String, PluginSettings>,
 }
 
@@ -42,6 +45,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             timeout_ms: 30 * 60_000,
+            max_tokens: 0,
             wait_ms: None,
             track_changes: None,
             model: None,
@@ -49,7 +53,7 @@ impl Default for Settings {
             profile: "acp".into(),
             patches: Vec::new(),
             allow_full: false,
-            max_concurrency: const { NonZeroUsize::new(4).unwrap() },
+            max_concurrency: const { NonZeroUsize::new(8).unwrap() },
             write_access: SandboxMode::WorkspaceWrite,
             allowed_roots: Vec::new(),
             pass_env: Vec::new(),
@@ -62,6 +66,7 @@ impl Default for Settings {
             shell: None,
             shell_timeout_ms: 300_000,
             shell_max_chars: 16_000,
+            prices: BTreeMap::new(),
             plugins: BTreeMap::new(),
         }
     }
@@ -126,6 +131,7 @@ type ParseVariable = fn(&str) -> anyhow::Result<Value>;
 /// Every plain key, with the way to read its variable.
 pub const KEYS: &[(&str, ParseVariable)] = &[
     ("timeout_ms", number),
+    ("max_tokens", number),
     ("wait_ms", number),
     ("track_changes", flag),
     ("model", text),
@@ -216,6 +222,12 @@ impl Settings {
         };
         if let Some(effort) = self.effort.as_deref().filter(|effort| !EFFORTS.contains(effort)) {
             bail!("{} is {effort:?}: use one of {}", place("effort"), EFFORTS.join(", "));
+        }
+        if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
+            bail!("`prices.{model}` in {} needs numbers from 0 up", dirs.config_file().display());
+        }
+        for (model, price) in PRICES {
+            self.prices.entry(model.into()).or_insert(price);
         }
         for (key, paths) in
             [("patches", &mut self.patches), ("allowed_roots", &mut self.allowed_roots)]

@@ -68,6 +68,8 @@ impl Session {
         let (id, options) = match opened {
             Ok(Ok(opened)) => opened,
             Ok(Err(error)) if !is_disconnect(&connection, &error) => {
+                // A companion that fails to start can take DSH's own parts with it.
+                worker.check_companion().await?;
                 let (what, remedy) = match spec.resume {
                     Some(_) => ("take up the conversation", "Delegate the task afresh"),
                     None => ("open a session", "Run `dsh-mcp doctor`"),

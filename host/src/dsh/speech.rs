@@ -41,6 +41,22 @@ impl Speech {
         }
     }
 
+    /// The model meant to call a tool, and its markup came as text. Quoting such markup is fine.
+    pub fn is_garbled(&self) -> bool {
+        const MARKUP: [&str; 7] = [
+            "<｜DSML｜",
+            "<｜｜DSML｜",
+            "<|DSML|",
+            "<｜tool▁call",
+            "<tool_call>",
+            "<function_calls>",
+            "<invoke name=",
+        ];
+        let mut unquoted =
+            self.message.split("```").step_by(2).flat_map(|prose| prose.split('`').step_by(2));
+        unquoted.any(|text| MARKUP.iter().any(|markup| text.contains(markup)))
+    }
+
     pub(super) fn has_answer(&self) -> bool {
         self.is_last && !self.message.trim().is_empty()
     }

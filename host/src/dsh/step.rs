@@ -47,6 +47,12 @@ pub struct Step {
     /// The sandbox refused it, or refused to be left for it.
     pub denied: bool,
     pub output: String,
+    /// A person let it out of the sandbox.
+    #[serde(default)]
+    pub unsandboxed: bool,
+    /// The plugin that ran it, if the agent did not.
+    #[serde(default)]
+    pub plugin: Option<String>,
 }
 
 /// A command that has ended, as DSH reports it.
@@ -76,6 +82,10 @@ impl Ran {
 
     pub fn output(&self) -> String {
         joined(&self.printed)
+    }
+
+    pub fn note_timeout(&mut self) {
+        self.timed_out = true;
     }
 
     /// DSH marks a refusal only if the command failed; `touch x; true` shows it on stderr.
@@ -128,6 +138,24 @@ impl Step {
             failed: false,
             denied: false,
             output: String::new(),
+            unsandboxed: false,
+            plugin: None,
+        }
+    }
+
+    pub fn of_plugin(turn: u32, started: u32, plugin: &str, line: &str) -> Self {
+        Self {
+            turn,
+            tool: "bash".into(),
+            action: Action::Command { workdir: None, exit: Exit::Unknown },
+            subject: line.into(),
+            started,
+            finished: None,
+            failed: false,
+            denied: false,
+            output: String::new(),
+            unsandboxed: false,
+            plugin: Some(plugin.into()),
         }
     }
 
@@ -151,6 +179,18 @@ impl Step {
         }
         self.output =
             if self.action == Action::Look { both_ends(&mask(&shown), LOOK_BYTES) } else { shown };
+    }
+
+    pub fn finish_as(&mut self, position: u32, ran: &Ran) {
+        self.action = Action::Command { workdir: None, exit: ran.exit() };
+        (self.finished, self.denied) = (Some(position), ran.was_denied(&self.subject));
+        self.output = ran.output();
+    }
+
+    /// Whether it could write to any file. A subagent's and a job's own calls are steps too.
+    pub fn writes_anywhere(&self) -> bool {
+        let only_waits = ["subagent", "job_"].iter().any(|start| self.tool.starts_with(start));
+        self.exit().is_some() || self.action == Action::Other && !only_waits
     }
 
     pub fn fail(&mut self, position: u32, output: String) {

@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use super::agents::Agents;
 use super::delegation;
-use crate::changes::ChangeStore;
+use crate::changes::{ChangeStore, Selection};
 use crate::config::{Config, blocking};
 use crate::history::{LiveRun, Text};
 use crate::plugin::{Catalog, Plugins};
-use crate::run::{ChangedFiles, ErrorCode, Facts, RunError, RunId, RunSpec, Work};
+use crate::run::{ChangedFiles, ErrorCode, Facts, RunError, RunSpec, Work};
 use crate::workspace::check_unmoved;
 
 pub struct Executor {
@@ -43,12 +43,12 @@ impl Executor {
         .await
     }
 
-    async fn undo(&self, live: &LiveRun, undone: RunId) -> Facts {
+    async fn undo(&self, live: &LiveRun, undone: Selection) -> Facts {
         let answer =
             format!("Restored the files that {undone} changed. dsh_undo of this run redoes them.");
         let (store, id) = (ChangeStore::new(&self.config.dirs.data), live.id.clone());
         let mut facts = Facts::default();
-        match blocking(move || store.undo(undone.as_str(), id.as_str())).await {
+        match blocking(move || store.undo(undone, id.as_str())).await {
             Ok(changes) => {
                 live.put_text(Text::Answer, &answer);
                 live.spare_changed(&changes.files);

@@ -2,17 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-
+use super::assistant::OUTPUT_BYTES;
 use crate::changes::{self, FileChange};
 use crate::dsh;
-use crate::history::{LiveRun, Record, Text};
-use crate::plugin::{Action, Call, Catalog, Change, ChangeKind, Command, Exit, Outcome, Step};
-use crate::run::{ChangedFiles, ErrorCode, RunError, State, Terms};
+use crate::plugin::{
+    Action, Call, Catalog, Change, ChangeKind, Command, Exit, Opening, Outcome, Services, Step,
+};
+use crate::run::{ErrorCode, RunError, Terms};
 use crate::text::both_ends;
-
-/// Of each step's output, a plugin gets this much.
-const OUTPUT_BYTES: usize = 32_000;
 
 /// A run as it stands after a turn.
 #[derive(Clone, Copy)]
@@ -36,18 +33,44 @@ pub struct Review {
     pub follow_up: Option<String>,
 }
 
-pub async fn review(catalog: &Catalog, live: &LiveRun, terms: &Terms, turn: Turn<'_>) -> Review {
-    let mut review = Review::default();
-    if terms.processors.is_empty() {
-        return review;
+/// The prompt, as the pre-processors leave it. One that is not required fails again, and is
+/// reported, as a post-processor.
+pub async fn prepare(
+    catalog: &Catalog,
+    terms: &Terms,
+    prompt: String,
+    continues: bool,
+    services: &mut dyn Services,
+) -> Result<String, RunError> {
+    let mut opening = Opening { call: terms.call.clone(), options: Vec::new(), prompt, continues };
+    for processor in &terms.processors {
+        opening.options.clone_from(&processor.options);
+        match catalog
+            .prepare(processor.plugin.as_deref().unwrap_or_default(), &opening, services)
+            .await
+        {
+            Ok(prompt) => opening.prompt = prompt,
+            Err(error) if processor.required => {
+                return Err(ErrorCode::PluginFailed.because(error.to_string()));
+            }
+            Err(_) => {}
+        }
     }
-    let Turn { completed, turns_left, .. } = turn;
-    let mut outcome = outcome(&|text| live.mask(text), &terms.call, turn);
+    Ok(opening.prompt)
+}
 
+pub async fn review(
+    catalog: &Catalog,
+    terms: &Terms,
+    mut outcome: Outcome,
+    services: &mut dyn Services,
+) -> Review {
+    let (mut review, completed, turns_left) =
+        (Review::default(), outcome.completed, outcome.turns_left);
     for processor in &terms.processors {
         let plugin = processor.plugin.as_deref().unwrap_or_default();
         outcome.options.clone_from(&processor.options);
-        let verdict = match catalog.process(plugin, &outcome).await {
+        let verdict = match catalog.process(plugin, &outcome, services).await {
             Ok(verdict) => verdict,
             Err(error) if processor.required => {
                 let message =
@@ -60,17 +83,6 @@ pub async fn review(catalog: &Catalog, live: &LiveRun, terms: &Terms, turn: Turn
                 continue;
             }
         };
-        if let Some(follow_up) = verdict.follow_up {
-            if turns_left > 0 {
-                review.follow_up = Some(follow_up);
-                return review;
-            } else if completed {
-                let turns = turn.number;
-                review.warnings.push(format!(
-                    "plugin {plugin} asked for another turn, past the limit of {turns} turns"
-                ));
-            }
-        }
         if let Some(answer) = verdict.answer {
             outcome.answer.clone_from(&answer);
             review.answer = Some(answer);
@@ -88,41 +100,23 @@ pub async fn review(catalog: &Catalog, live: &LiveRun, terms: &Terms, turn: Turn
                 None => review.checks.push((check.name, check.passed)),
             }
         }
+        if let Some(follow_up) = verdict.follow_up {
+            if turns_left > 0 {
+                review.follow_up = Some(follow_up);
+                return review;
+            } else if completed {
+                let turns = outcome.turn;
+                review.warnings.push(format!(
+                    "plugin {plugin} asked for another turn, past the limit of {turns} turns"
+                ));
+            }
+        }
     }
     review
 }
 
-/// A stored run as `plugin`'s post-processor saw it, or would have.
-pub async fn replay(record: &Record, plugin: &str) -> anyhow::Result<Outcome> {
-    let (header, id) = (record.finished().await?, &record.id);
-    let (terms, _) =
-        record.terms().await?.with_context(|| format!("run {id} is an undo: name a delegation"))?;
-    let answer = match record.text(Text::OriginalAnswer).await? {
-        Some(answer) => answer,
-        None => record.text(Text::Answer).await?.unwrap_or_default(),
-    };
-    let (facts, steps) = (record.facts(&header).await?, record.steps().await?);
-    let turn = Turn {
-        number: steps.last().map_or(1, |step| step.turn),
-        // A run that a check failed had completed when the check saw it.
-        completed: header.state == State::Completed
-            || facts.checks.iter().any(|(_, passed)| !passed),
-        turns_left: 0,
-        answer: &answer,
-        steps: &steps,
-        changes: if let ChangedFiles::Listed(files) = &facts.changed_files {
-            Some(files)
-        } else {
-            None
-        },
-    };
-    let processor = terms.processors.into_iter().find(|it| it.plugin.as_deref() == Some(plugin));
-    let options = processor.map(|it| it.options).unwrap_or_default();
-    Ok(Outcome { options, ..outcome(&str::to_owned, &terms.call, turn) })
-}
-
 /// Masked, since a plugin could cut a secret where masking would no longer find it.
-fn outcome(mask: &dyn Fn(&str) -> String, call: &Call, turn: Turn) -> Outcome {
+pub fn outcome(mask: &dyn Fn(&str) -> String, call: &Call, turn: Turn) -> Outcome {
     let step = |step: &dsh::Step| Step {
         turn: step.turn,
         tool: step.tool.clone(),
@@ -139,7 +133,7 @@ fn outcome(mask: &dyn Fn(&str) -> String, call: &Call, turn: Turn) -> Outcome {
         completed: turn.completed,
         turn: turn.number,
         turns_left: turn.turns_left,
-        steps: turn.steps.iter().map(step).collect(),
+        steps: turn.steps.iter().filter(|step| step.plugin.is_none()).map(step).collect(),
         changes: turn.changes.map(|files| files.iter().map(change).collect()),
     }
 }

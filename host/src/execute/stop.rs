@@ -32,6 +32,10 @@ impl Stop {
         self.live.stop_reason().or_else(|| is_late.then(|| RunError::timeout(self.timeout_ms)))
     }
 
+    pub fn limit(&self) -> Option<Duration> {
+        self.deadline.map(|_| Duration::from_millis(self.timeout_ms))
+    }
+
     pub async fn requested(&self) -> RunError {
         tokio::select! {
             reason = self.live.stopped() => reason,

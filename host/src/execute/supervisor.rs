@@ -1,15 +1,19 @@
-//! The host inside the agent's loop: it answers what the companion asks, and keeps the account.
+//! The host inside the agent's loop: it answers what the companion asks.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
+use tokio::time::Instant;
 
+use super::account::Account;
+use super::meter::Meter;
+use super::repeats::{Repeats, signature};
 use super::stop::Stop;
 use crate::config::{SandboxMode, blocking};
 use crate::dsh::{
-    self, Action, Ask, Event, Failure, Grant, Responder, Shown, Step, ToolCall, ToolResult, Used,
+    self, Action, Ask, Event, Exit, Failure, Grant, Responder, Shown, Step, ToolCall, ToolResult,
 };
 use crate::history::{LiveRun, Permission};
 use crate::run::{Delegation, RunError};
@@ -17,46 +21,46 @@ use crate::run::{Delegation, RunError};
 /// Nobody can judge a longer command in a dialog, and a cut one could hide its point.
 const LONGEST_ESCALATION: usize = 4000;
 
-pub struct Supervisor {
-    live: Arc<LiveRun>,
-    stop: Stop,
-    workdir: PathBuf,
-    mode: SandboxMode,
-    can_ask: bool,
-    pub turn: u32,
-    pub steps: Vec<Step>,
-    open_calls: HashMap<String, usize>,
-    /// Counts the beginnings and ends of calls.
-    events: u32,
-    /// Why this turn's latest model request failed.
+/// Of one turn.
+pub struct Supervisor<'a> {
+    live: &'a Arc<LiveRun>,
+    stop: &'a Stop,
+    job: &'a Delegation,
+    account: &'a mut Account,
+    meter: &'a mut Meter,
+    repeats: Repeats,
+    /// The signature of each call that is going, and when it began.
+    calls: HashMap<String, (String, Instant)>,
+    /// Why the latest model request failed.
     failure: Option<Failure>,
     has_requested: bool,
     lacked_sandbox: bool,
 }
 
-impl Supervisor {
-    pub fn new(live: Arc<LiveRun>, stop: Stop, job: &Delegation) -> Self {
+impl<'a> Supervisor<'a> {
+    pub fn begin_turn(
+        live: &'a Arc<LiveRun>,
+        stop: &'a Stop,
+        job: &'a Delegation,
+        account: &'a mut Account,
+        meter: &'a mut Meter,
+    ) -> Self {
+        account.turn += 1;
+        live.edit(|header| _ = header.tokens.get_or_insert_default());
+        live.set_activity("thinking");
+        let (repeats, calls, failure, has_requested, lacked_sandbox) = Default::default();
         Self {
             live,
             stop,
-            workdir: job.workdir.clone(),
-            mode: job.terms.mode,
-            can_ask: job.can_ask,
-            turn: 0,
-            steps: Vec::new(),
-            open_calls: HashMap::new(),
-            events: 0,
-            failure: None,
-            has_requested: false,
-            lacked_sandbox: false,
+            job,
+            account,
+            meter,
+            repeats,
+            calls,
+            failure,
+            has_requested,
+            lacked_sandbox,
         }
-    }
-
-    pub fn begin_turn(&mut self) {
-        (self.turn, self.failure, self.has_requested) = (self.turn + 1, None, false);
-        self.open_calls.clear();
-        self.live.edit(|header| _ = header.tokens.get_or_insert_default());
-        self.live.set_activity("thinking");
     }
 
     /// What DSH's own word on the turn comes to. ACP gives every failure as prose.
@@ -76,11 +80,19 @@ impl Supervisor {
         let unreadable =
             |why| Failure::unsupported(&format!("it reports in another shape ({why})"));
         match event.map_err(unreadable)? {
-            Event::Step => responder.answer(json!({"messages": []})),
+            Event::Step => {
+                let mut messages = self.live.inbox.take();
+                if !messages.is_empty() {
+                    self.repeats = Repeats::default();
+                }
+                messages.extend(self.repeats.take_warning().map(str::to_owned));
+                responder.answer(json!({"messages": messages}));
+            }
             Event::Request => {
                 self.may_go_on().await?;
                 self.has_requested = true;
-                self.live.edit(|header| header.uncounted_requests += 1);
+                self.repeats.allow_request()?;
+                self.meter.allow_request()?;
                 responder.allow();
             }
             Event::Call(call) => {
@@ -100,13 +112,12 @@ impl Supervisor {
     pub fn note(&mut self, Ask { event, responder }: Ask) {
         match event {
             Ok(Event::Used(used)) => {
-                self.count(&used);
+                self.failure = Failure::of_request(&used);
+                self.meter.count(&used);
                 responder.allow();
             }
-            Ok(Event::Result(result)) => {
-                self.finish(&result);
-                responder.answer(Shown::default());
-            }
+            Ok(Event::Result(result)) => responder.answer(self.finish(&result)),
+            Ok(Event::Exited { call }) => self.account.exited(&call),
             Ok(Event::Skipped { call, failure }) => {
                 self.begin(&call);
                 self.end(&call.call, |step, position| step.fail(position, failure.message));
@@ -118,42 +129,33 @@ impl Supervisor {
     async fn may_go_on(&self) -> Result<(), RunError> {
         self.live.saving.catch_up().await;
         self.stop.reason().map_or(Ok(()), Err)?;
-        check_present(&self.workdir).await
-    }
-
-    fn count(&mut self, used: &Used) {
-        self.failure = Failure::of_request(used);
-        // The provider bills no request that it refused, or that never reached it.
-        let was_refused = !used.answered
-            && used.failure.as_ref().is_some_and(|it| it.code != "ABORTED" && it.code != "TIMEOUT");
-        self.live.edit(|header| {
-            *header.tokens.get_or_insert_default() += used.usage.unwrap_or_default();
-            if used.usage.is_some() || was_refused {
-                header.uncounted_requests = header.uncounted_requests.saturating_sub(1);
-            }
-        });
+        check_present(&self.job.workdir).await
     }
 
     async fn permit(&mut self, call: &ToolCall, responder: Responder) -> Result<(), RunError> {
-        if call.mode > self.mode {
+        if call.mode > self.job.terms.mode {
             return Err(Failure::unsupported("it widened a session's sandbox by itself").into());
         }
         let index = self.begin(call);
         let wanted =
             serde_json::from_value::<SandboxMode>(call.input["sandbox_permissions"].clone());
         let escalates = wanted.is_ok_and(|wanted| wanted > call.mode);
-        let refusal = match self.stop.guard(self.escalate(&self.steps[index], escalates)).await? {
-            Permission::Given => {
-                responder.answer(Grant { approved: escalates });
-                return Ok(());
-            }
-            Permission::Withheld => {
-                "the user was asked, and did not allow this call to leave the sandbox"
-            }
-            Permission::NobodyAsked => {
-                "this call may not leave the sandbox, and nobody can be asked to allow it"
-            }
-        };
+        let refusal =
+            match self.stop.guard(self.escalate(&self.account.steps[index], escalates)).await? {
+                Permission::Given => {
+                    self.account.steps[index].unsandboxed = escalates;
+                    let folder = call.folder.as_ref().unwrap_or(&self.job.workdir);
+                    self.account.clear(&call.call, PathBuf::from(folder)).await;
+                    responder.answer(Grant { approved: escalates });
+                    return Ok(());
+                }
+                Permission::Withheld => {
+                    "the user was asked, and did not allow this call to leave the sandbox"
+                }
+                Permission::NobodyAsked => {
+                    "this call may not leave the sandbox, and nobody can be asked to allow it"
+                }
+            };
         let refusal = format!("{refusal}. Work within the sandbox, or say what is needed");
         responder.refuse(&refusal);
         self.end(&call.call, |step, position| {
@@ -166,14 +168,14 @@ impl Supervisor {
     async fn escalate(&self, step: &Step, escalates: bool) -> Permission {
         let (Step { tool, subject, action, .. }, run) = (step, &self.live.id);
         let dir = match action {
-            Action::Command { workdir: Some(dir), .. } => self.workdir.join(dir),
-            _ => self.workdir.clone(),
+            Action::Command { workdir: Some(dir), .. } => self.job.workdir.join(dir),
+            _ => self.job.workdir.clone(),
         };
         if !escalates {
             return Permission::Given;
         }
-        if !self.can_ask
-            || !self.mode.writes()
+        if !self.job.can_ask
+            || !self.job.terms.mode.writes()
             || subject.len() + dir.as_os_str().len() > LONGEST_ESCALATION
         {
             return Permission::NobodyAsked;
@@ -185,34 +187,26 @@ impl Supervisor {
     }
 
     fn begin(&mut self, call: &ToolCall) -> usize {
-        self.events += 1;
-        let index = self.steps.len();
-        self.steps.push(Step::begin(self.turn, self.events, call, &self.workdir));
-        self.open_calls.insert(call.call.clone(), index);
-        self.show(index);
-        index
+        self.calls.insert(call.call.clone(), (signature(&call.tool, &call.input), Instant::now()));
+        self.account.begin(&call.call, |turn, position| {
+            Step::begin(turn, position, call, &self.job.workdir)
+        })
     }
 
-    fn finish(&mut self, result: &ToolResult) {
+    fn finish(&mut self, result: &ToolResult) -> Shown {
         self.lacked_sandbox |= result.failure.as_ref().is_some_and(dsh::lacks_sandbox);
-        let live = self.live.clone();
-        self.end(&result.call, |step, position| {
+        let live = self.live;
+        let exit = self.end(&result.call, |step, position| {
             step.finish(position, result, |text| live.mask(text))
         });
+        Shown { watch: exit == Some(Exit::Background), ..Shown::default() }
     }
 
-    fn end(&mut self, call: &str, end: impl FnOnce(&mut Step, u32)) {
-        if let Some(index) = self.open_calls.remove(call) {
-            self.events += 1;
-            end(&mut self.steps[index], self.events);
-            self.show(index);
-        }
-    }
-
-    fn show(&self, index: usize) {
-        self.live.put_step(index, &self.steps[index]);
-        let latest = self.open_calls.values().max().map(|&index| self.steps[index].activity());
-        self.live.set_activity(latest.as_deref().unwrap_or("thinking"));
+    fn end(&mut self, call: &str, end: impl FnOnce(&mut Step, u32)) -> Option<Exit> {
+        let (step, (signature, began)) =
+            self.account.end(call, end).zip(self.calls.remove(call))?;
+        self.repeats.note(&signature, &step.output, began.elapsed());
+        step.exit().cloned()
     }
 }
 

@@ -38,6 +38,11 @@ fn exchange(live: &LiveRun, store: &Store) -> anyhow::Result<bool> {
     if store.is_cancel_requested(&live.id).unwrap_or(false) {
         live.stop(RunError::cancelled());
     }
+    for (number, message) in store.messages(&live.id).unwrap_or_default() {
+        if live.inbox.put(&message, Some(number)) {
+            store.remove_message(number)?;
+        }
+    }
     let Some(update) = live.take_unsaved() else { return Ok(false) };
     store.save(&update).inspect_err(|_| live.restore_unsaved(&update))?;
     Ok(update.header.state.is_final())

@@ -51,10 +51,17 @@ impl History {
         Record { id: id.clone(), live, config: self.config.clone(), store, changes }
     }
 
+    /// The runs of this run's conversation, oldest first, with every undo of them.
+    pub async fn conversation(&self, run: &Header) -> anyhow::Result<Vec<Header>> {
+        let Some(session) = run.session.clone() else { return Ok(vec![run.clone()]) };
+        self.in_store(move |store| store.conversation(&session)).await
+    }
+
     /// Begins the record of a queued run. A conversation has one run at a time.
     pub async fn open(&self, spec: &RunSpec) -> anyhow::Result<Arc<LiveRun>> {
-        let session = spec.delegation().and_then(|delegation| delegation.resume.clone());
-        let elsewhere = match session.clone() {
+        let session = spec.session.clone();
+        // An undo only waits for its turn in the workspace.
+        let elsewhere = match session.clone().filter(|_| spec.delegation().is_some()) {
             Some(session) => {
                 self.in_store(move |store| store.unfinished_in(&session)).await.ok().flatten()
             }
@@ -64,11 +71,12 @@ impl History {
         // The store can lag behind a run of our own.
         let elsewhere = elsewhere.filter(|run| runs.iter().all(|live| live.id != run.id));
         let mut rivals = runs.iter().map(|live| live.header()).chain(elsewhere);
+        let is_rival = |run: &Header| !run.state.is_final() && run.session == session;
         if let Some(rival) =
-            rivals.find(|run| !run.state.is_final() && session.is_some() && run.session == session)
+            rivals.find(is_rival).filter(|_| session.is_some() && spec.delegation().is_some())
         {
             bail!(
-                "run {} is still going in this conversation: wait for it with dsh_result",
+                "run {} is still going in this conversation: wait for it with dsh_result, or steer it with dsh_continue",
                 rival.id
             );
         }
@@ -89,6 +97,7 @@ impl History {
                 session,
                 tokens: None,
                 uncounted_requests: 0,
+                cost: None,
             },
         ));
         if let Some(delegation) = spec.delegation() {
@@ -105,8 +114,11 @@ impl History {
     }
 
     /// Returns when the end is stored, or that has failed or takes too long.
-    pub async fn end(&self, live: &LiveRun, facts: &Facts) {
-        live.put_json(Text::Facts, facts);
+    pub async fn end(&self, live: &LiveRun, mut facts: Facts) {
+        if let count @ 1.. = live.inbox.close() {
+            facts.warnings.push(format!("it ended before {count} of your messages reached the agent: send them again with dsh_continue"));
+        }
+        live.put_json(Text::Facts, &facts);
         live.edit(|header| {
             header.state = facts.error.as_ref().map_or(State::Completed, RunError::state);
             header.activity.clear();

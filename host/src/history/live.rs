@@ -8,6 +8,7 @@ use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
+use super::inbox::Inbox;
 use super::saving::Saving;
 use super::store::{Text, Update};
 use crate::changes::FileChange;
@@ -25,6 +26,7 @@ pub const STOPPING: &str = "stopping";
 pub struct LiveRun {
     pub id: RunId,
     pub saving: Saving,
+    pub inbox: Inbox,
     config: Arc<Config>,
     data: Mutex<Data>,
     /// The run's paths that look as if they held a secret.
@@ -73,8 +75,9 @@ impl LiveRun {
             steps: Vec::new(),
             unsaved: Some(Unsaved::default()),
         };
-        let (saving, paths, done, stop, escalation) = Default::default();
-        let live = Self { id, saving, config, data: data.into(), paths, done, stop, escalation };
+        let (saving, inbox, paths, done, stop, escalation) = Default::default();
+        let live =
+            Self { id, saving, inbox, config, data: data.into(), paths, done, stop, escalation };
         live.spare(&cwd);
         live
     }
@@ -125,7 +128,7 @@ impl LiveRun {
         }
     }
 
-    pub(super) fn put_terms(&self, terms: &Terms) {
+    pub fn put_terms(&self, terms: &Terms) {
         let mut json = serde_json::json!(terms);
         rewrite_texts(&mut json, &mut |text| self.config.secrets.seal(text));
         json["sealed"] = true.into();

@@ -1,6 +1,7 @@
 //! The record of every run: in memory while this process owns it, and in the store for all others.
 
 mod expiry;
+mod inbox;
 mod keeper;
 mod ledger;
 mod live;

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::keeper::POLL;
 use super::live::LiveRun;
 use super::saving::BRIEFLY;
 use super::store::{Store, Text};
-use crate::changes::{ChangeStore, Tracker};
+use crate::changes::{ChangeStore, Selection, Tracker};
 use crate::config::{Config, blocking, rewrite_texts};
 use crate::dsh::Step;
-use crate::run::{Facts, Header, RunError, RunId, State, Terms};
+use crate::run::{ChangedFiles, Commands, Facts, Header, Memos, RunError, RunId, State, Terms};
+
+const POLLS_FOR_AN_OWNER: u32 = 100;
 
 #[derive(Clone)]
 pub struct Record {
@@ -99,6 +102,9 @@ impl Record {
             Some(json) => self.parse(&json)?,
             None => Facts::default(),
         };
+        if header.state == State::Running {
+            self.add_progress(&mut facts).await?;
+        }
         let unstored = self.live.as_ref().filter(|_| header.state.is_final());
         if let Some(problem) = unstored.and_then(|live| live.saving.problem()) {
             facts.warnings.insert(
@@ -122,6 +128,46 @@ impl Record {
         Ok(facts)
     }
 
+    async fn add_progress(&self, facts: &mut Facts) -> anyhow::Result<()> {
+        let Some((terms, _)) = self.terms().await? else { return Ok(()) };
+        facts.commands = Some(Commands::among(&self.steps().await?));
+        let files = self.off_thread(|record| record.changes.files(record.id.as_str())).await;
+        facts.changed_files =
+            files.map_or_else(|_| terms.untracked_changes(), ChangedFiles::Listed);
+        Ok(())
+    }
+
+    pub async fn memos(&self) -> anyhow::Result<Memos> {
+        self.text(Text::Memos).await?.map_or(Ok(Memos::new()), |json| self.parse(&json))
+    }
+
+    /// Gives the agent a message with its next request. False if the run ended first.
+    pub async fn steer(&self, message: &str) -> anyhow::Result<bool> {
+        if let Some(live) = &self.live {
+            let is_taken = live.inbox.put(message, None);
+            let _ = live.watch().wait_for(|is_done| is_taken || *is_done).await;
+            return Ok(is_taken);
+        }
+        let message = self.config.secrets.mask(message).into_owned();
+        let number = self.off_thread(move |record| record.store.post(&record.id, &message)).await?;
+        for _ in 0..POLLS_FOR_AN_OWNER {
+            tokio::time::sleep(POLL).await;
+            let has_ended = self.header().await?.state.is_final();
+            let waiting = self.off_thread(|record| record.store.messages(&record.id)).await?;
+            if waiting.iter().all(|(other, _)| *other != number) {
+                return Ok(true);
+            } else if has_ended {
+                self.off_thread(move |record| record.store.remove_message(number)).await?;
+                return Ok(false);
+            }
+        }
+        self.off_thread(move |record| record.store.remove_message(number)).await?;
+        bail!(
+            "the server of run {} is not answering, and may be suspended: try again when it goes on",
+            self.id
+        )
+    }
+
     /// Its owner stops it, which another process does when it next looks.
     pub async fn cancel(&self) -> anyhow::Result<()> {
         self.read(|live| live.stop(RunError::cancelled()), Store::request_cancel).await
@@ -135,7 +181,7 @@ impl Record {
         }
     }
 
-    async fn has_change_set(&self) -> bool {
+    pub async fn has_change_set(&self) -> bool {
         self.off_thread(|record| record.changes.is_finished(record.id.as_str())).await
     }
 
@@ -156,11 +202,36 @@ impl Record {
         }
     }
 
-    /// The patch of a finished run, byte for byte but for known secrets.
-    pub async fn diff(&self) -> anyhow::Result<String> {
-        self.tracked().await?;
-        self.off_thread(|Self { id, config, changes, .. }| {
-            changes.diff(id.as_str(), &|text| config.secrets.mask(text))
+    /// The changes of this run, or of all in its conversation, that a diff or an undo is about.
+    pub async fn selection(&self, whole_conversation: bool) -> anyhow::Result<Selection> {
+        let mut selection = Selection::from(self.id.as_str());
+        if let Some(session) = self.header().await?.session.filter(|_| whole_conversation) {
+            let tracked = move |Self { store, changes, .. }: &Self| {
+                let runs = store.conversation(&session)?.into_iter().map(|run| run.id.to_string());
+                anyhow::Ok(runs.filter(|id| changes.is_finished(id)).collect())
+            };
+            selection.runs = self.off_thread(tracked).await?;
+            ensure!(
+                !selection.runs.is_empty(),
+                "no run in the conversation of {} has recorded changes",
+                self.id
+            );
+        }
+        Ok(selection)
+    }
+
+    /// The patch, byte for byte but for known secrets. Of a run that is going, the one so far.
+    pub async fn diff(&self, whole_conversation: bool) -> anyhow::Result<String> {
+        let (state, selection) =
+            (self.header().await?.state, self.selection(whole_conversation).await?);
+        match state {
+            _ if whole_conversation => {}
+            State::Queued => return Ok(String::new()),
+            State::Running => {}
+            _ => drop(self.tracked().await?),
+        }
+        self.off_thread(|Self { config, changes, .. }| {
+            changes.diff(selection, &|text| config.secrets.mask(text))
         })
         .await
     }

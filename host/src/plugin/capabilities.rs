@@ -1,4 +1,4 @@
-//! All that a guest can reach: the imports `host`, `workspace` and `lookup`, and an empty WASI.
+//! What a guest can reach besides its run: the imports `host`, `workspace` and `lookup`, and an empty WASI.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Seek};
@@ -17,6 +17,7 @@ use super::limits::{
     Limiter, MAX_DIRECTORY_ENTRIES, MAX_HANDLES, MAX_LOG_MESSAGES, MAX_MESSAGE_CHARS,
     MAX_PRINTED_BYTES, MAX_READ_BYTES, MIB,
 };
+use super::services::Requester;
 use crate::config::lock;
 use crate::text::shortened;
 
@@ -67,6 +68,7 @@ impl LastWords {
 
 pub struct Capabilities {
     grant: Grant,
+    pub requester: Requester,
     pub limiter: Limiter,
     pub last_words: LastWords,
     wasi: WasiCtx,
@@ -75,7 +77,7 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    pub fn new(grant: Grant) -> Self {
+    pub fn new(grant: Grant, requester: Requester) -> Self {
         let printed = MemoryOutputPipe::new(MAX_PRINTED_BYTES);
         let mut wasi = WasiCtx::builder();
         wasi.stdout(printed.clone()).stderr(printed.clone()).max_random_size(MIB as u64);
@@ -85,6 +87,7 @@ impl Capabilities {
         let last_words = LastWords { error: Arc::default(), printed };
         Self {
             grant,
+            requester,
             limiter: Limiter::default(),
             last_words,
             wasi: wasi.build(),

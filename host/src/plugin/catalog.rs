@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::bindings::{Call, Findings, Machine, Os, Outcome, Processor, Rendered, Tool, Verdict};
+use super::bindings::{
+    Call, Findings, Machine, Opening, Os, Outcome, Processor, Rendered, Tool, Verdict,
+};
 use super::guest::Guest;
 use super::resolve::Resolved;
 use super::scan::Slot;
+use super::services::Services;
 use super::{PluginError, PluginState, PluginStatus};
 use crate::config::{Config, is_credential};
 
@@ -69,8 +72,22 @@ impl Catalog {
         Ok(rendered)
     }
 
-    pub async fn process(&self, plugin: &str, outcome: &Outcome) -> Result<Verdict, PluginError> {
-        self.guest(plugin)?.process(outcome).await
+    pub async fn prepare(
+        &self,
+        plugin: &str,
+        opening: &Opening,
+        services: &mut dyn Services,
+    ) -> Result<String, PluginError> {
+        self.guest(plugin)?.prepare(opening, services).await
+    }
+
+    pub async fn process(
+        &self,
+        plugin: &str,
+        outcome: &Outcome,
+        services: &mut dyn Services,
+    ) -> Result<Verdict, PluginError> {
+        self.guest(plugin)?.process(outcome, services).await
     }
 
     /// The built-in locator's findings, then those of each that the user allowed.

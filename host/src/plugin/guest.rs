@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
 use super::bindings::host::SourceFile;
-use super::bindings::{Call, Field, Findings, Machine, Outcome, Rendered, Value, Verdict};
+use super::bindings::{Call, Field, Findings, Machine, Opening, Outcome, Rendered, Value, Verdict};
 use super::cache::{Cache, Entry};
 use super::capabilities::{Grant, Reach};
 use super::code::Code;
 use super::content::ContentHash;
 use super::description::Description;
 use super::sandbox::Linked;
+use super::services::Services;
 use super::{PluginError, validate};
 use crate::config::{Config, lock};
 
@@ -83,12 +84,12 @@ impl Guest {
     async fn ask_for_description(&self) -> Result<Description, PluginError> {
         let linked = self.linked().await?;
         let manifest =
-            linked.call(self.grant(&[], Reach::Nothing), |mut store, instance| async move {
+            linked.call(self.grant(&[], Reach::Nothing), None, |mut store, instance| async move {
                 linked.about.load(&mut store, &instance)?.call_describe(&mut store).await
             });
         let manifest = manifest.await.map_err(|cause| self.failure(cause))?;
         let grant = self.grant(&manifest.settings, Reach::Nothing);
-        let offers = linked.call(grant, |mut store, instance| async move {
+        let offers = linked.call(grant, None, |mut store, instance| async move {
             let mut variables = None;
             if let Some(locator) = &linked.locator {
                 let locator = locator.load(&mut store, &instance)?;
@@ -109,28 +110,47 @@ impl Guest {
     }
 
     pub async fn render(&self, call: &Call) -> Result<Rendered, PluginError> {
-        let (linked, grant) = self.prepare(Reach::Workspace(call.cwd.as_str().into())).await?;
+        let (linked, grant) = self.ready(Reach::Workspace(call.cwd.as_str().into())).await?;
         let templates = self.export(&linked.templates, "templates")?;
-        let rendered = linked.call(grant, |mut store, instance| async move {
+        let rendered = linked.call(grant, None, |mut store, instance| async move {
             templates.load(&mut store, &instance)?.call_render(&mut store, call).await
         });
         self.accept(rendered.await, validate::rendered)
     }
 
-    pub async fn process(&self, outcome: &Outcome) -> Result<Verdict, PluginError> {
+    /// The prompt is unchanged if it has no pre-processor.
+    pub async fn prepare(
+        &self,
+        opening: &Opening,
+        services: &mut dyn Services,
+    ) -> Result<String, PluginError> {
+        let (linked, grant) =
+            self.ready(Reach::Workspace(opening.call.cwd.as_str().into())).await?;
+        let Some(processor) = &linked.pre_processor else { return Ok(opening.prompt.clone()) };
+        let prompt = linked.call(grant, Some(services), |mut store, instance| async move {
+            processor.load(&mut store, &instance)?.call_prepare(&mut store, opening).await
+        });
+        self.accept(prompt.await, |prompt| validate::prompt(&prompt).map(|()| prompt))
+    }
+
+    pub async fn process(
+        &self,
+        outcome: &Outcome,
+        services: &mut dyn Services,
+    ) -> Result<Verdict, PluginError> {
         let reach = Reach::Workspace(outcome.call.cwd.as_str().into());
-        let (linked, grant) = self.prepare(reach).await?;
+        let (linked, grant) = self.ready(reach).await?;
         let processor = self.export(&linked.post_processor, "post-processor")?;
-        let verdict = linked.call(grant, |mut store, instance| async move {
+        let verdict = linked.call(grant, Some(services), |mut store, instance| async move {
             processor.load(&mut store, &instance)?.call_process(&mut store, outcome).await
         });
         self.accept(verdict.await, validate::verdict)
     }
 
     pub async fn locate(&self, machine: &Machine) -> Result<Findings, PluginError> {
-        let (linked, grant) = self.prepare(Reach::Lookup).await?;
+        let (linked, grant) = self.ready(Reach::Lookup).await?;
         let locator = self.export(&linked.locator, "locator")?;
-        let findings = linked.call(grant, |mut store, instance| async move {
+        let findings = linked.call(grant, None, |mut store, instance| async move {
             locator.load(&mut store, &instance)?.call_locate(&mut store, machine).await
         });
         self.accept(findings.await, validate::findings)
@@ -146,7 +166,7 @@ impl Guest {
         self.code.linked().await.map_err(|error| self.failure(format!("{error:#}")))
     }
 
-    async fn prepare(&self, reach: Reach) -> Result<(&Linked, Grant), PluginError> {
+    async fn ready(&self, reach: Reach) -> Result<(&Linked, Grant), PluginError> {
         let grant = self.grant(&self.describe().await?.manifest.settings, reach);
         Ok((self.linked().await?, grant))
     }

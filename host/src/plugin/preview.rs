@@ -12,6 +12,7 @@ use super::description::Description;
 use super::guest::Guest;
 use super::registry::Plugins;
 use super::scan::{Slot, disabled};
+use super::services::Services;
 use super::{Origin, PluginError, PluginState};
 
 pub struct Preview {
@@ -63,8 +64,12 @@ impl Preview {
         self.catalog.render_by(&self.guest, call).await
     }
 
-    pub async fn process(&self, outcome: &Outcome) -> Result<Verdict, PluginError> {
-        self.guest.process(outcome).await
+    pub async fn process(
+        &self,
+        outcome: &Outcome,
+        services: &mut dyn Services,
+    ) -> Result<Verdict, PluginError> {
+        self.guest.process(outcome, services).await
     }
 
     /// Exactly what was described.

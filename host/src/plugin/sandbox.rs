@@ -9,9 +9,13 @@ use anyhow::{anyhow, bail};
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Engine, Trap, UpdateDeadline};
 
-use super::bindings::{self, PACKAGE, VERSION, about, locator, post_processor, templates};
+use super::bindings::{
+    PACKAGE, VERSION, about, host, locator, lookup, post_processor, pre_processor, run, templates,
+    types, workspace,
+};
 use super::capabilities::{Capabilities, Grant};
 use super::limits::*;
+use super::services::{Requester, Services};
 use crate::config::lock;
 
 /// How long a busy guest keeps its thread before other tasks get a turn.
@@ -46,9 +50,13 @@ impl Sandbox {
         // Errors carry no backtrace, so the tables for one would only slow compiling.
         config.wasm_backtrace_max_frames(None).generate_address_map(false);
         let engine = Engine::new(&config)?;
-        let mut linker = Linker::new(&engine);
+        let mut linker = Linker::<Capabilities>::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        host::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        workspace::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        lookup::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        run::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| &mut state.requester)?;
         let ticked = engine.clone();
         let ticker = thread::Builder::new().name("plugin-epoch".into()).spawn(move || {
             loop {
@@ -89,6 +97,9 @@ impl Sandbox {
                 templates: has("templates")
                     .then(|| templates::GuestIndices::new(&pre))
                     .transpose()?,
+                pre_processor: has("pre-processor")
+                    .then(|| pre_processor::GuestIndices::new(&pre))
+                    .transpose()?,
                 post_processor: has("post-processor")
                     .then(|| post_processor::GuestIndices::new(&pre))
                     .transpose()?,
@@ -121,6 +132,7 @@ pub struct Linked {
     pre: InstancePre<Capabilities>,
     pub about: about::GuestIndices,
     pub templates: Option<templates::GuestIndices>,
+    pub pre_processor: Option<pre_processor::GuestIndices>,
     pub post_processor: Option<post_processor::GuestIndices>,
     pub locator: Option<locator::GuestIndices>,
 }
@@ -130,12 +142,16 @@ impl Linked {
     pub async fn call<T, F>(
         &self,
         grant: Grant,
+        mut services: Option<&mut dyn Services>,
         work: impl FnOnce(Store, Instance) -> F,
     ) -> Result<T, String>
     where
         F: Future<Output = wasmtime::Result<T>>,
     {
-        let capabilities = Capabilities::new(grant);
+        let ((sender, mut requests), plugin) =
+            (tokio::sync::mpsc::channel(1), grant.plugin.clone());
+        let capabilities =
+            Capabilities::new(grant, Requester::new(services.is_some().then_some(sender)));
         let last_words = capabilities.last_words.clone();
         let mut store = Store::new(&self.sandbox.engine, capabilities);
         store.limiter(|capabilities| &mut capabilities.limiter);
@@ -146,16 +162,30 @@ impl Linked {
         store.epoch_deadline_callback(|_| {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
-        let _running = RunningCall::begin(self.sandbox);
-        let call = async {
+        let mut call = std::pin::pin!(async {
             let instance = self.pre.instantiate_async(&mut store).await?;
             work(store, instance).await
-        };
-        // Epochs alone would never stop a guest that sleeps in a WASI call.
-        let mut cause = match tokio::time::timeout(CALL_TIME, call).await {
-            Ok(Ok(result)) => return Ok(result),
-            Ok(Err(error)) => explain(&error),
-            Err(_) => format!("it passed the time limit of {} s", CALL_TIME.as_secs()),
+        });
+        let mut time_left = CALL_TIME;
+        let mut cause = loop {
+            let (running, began) = (RunningCall::begin(self.sandbox), tokio::time::Instant::now());
+            let request = tokio::select! {
+                biased;
+                ended = &mut call => match ended {
+                    Ok(result) => return Ok(result),
+                    Err(error) => break explain(&error),
+                },
+                // Epochs alone would never stop a guest that sleeps in a WASI call.
+                () = tokio::time::sleep(time_left) => {
+                    break format!("it passed the time limit of {} s", CALL_TIME.as_secs());
+                }
+                Some(request) = requests.recv() => request,
+            };
+            time_left = time_left.saturating_sub(began.elapsed());
+            drop(running);
+            if let Some(services) = &mut services {
+                services.serve(&plugin, request).await;
+            }
         };
         if last_words.printed_too_much() {
             cause +=

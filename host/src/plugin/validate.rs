@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 
-use super::bindings::{Findings, Parameter, ParameterKind, Rendered, Tool, Value, Verdict};
+use super::bindings::{Field, Findings, Parameter, ParameterKind, Rendered, Tool, Value, Verdict};
 use super::description::Description;
 use super::limits::*;
 use super::reserved::Reserved;
@@ -108,7 +108,20 @@ fn is_kind(value: &Value, kind: ParameterKind) -> bool {
     }
 }
 
-fn prompt(prompt: &str) -> anyhow::Result<()> {
+/// Fields are stored as JSON, which cannot write every number.
+pub fn storable(fields: &[Field]) -> anyhow::Result<()> {
+    let is_odd = |field: &Field| matches!(field.value, Value::Number(n) if !n.is_finite());
+    ensure!(!fields.iter().any(is_odd), "it is not a finite number");
+    Ok(())
+}
+
+pub fn model(name: &str) -> anyhow::Result<()> {
+    let is_plausible = is_word(name, MAX_NOTE_CHARS, |c| !c.is_control());
+    ensure!(is_plausible, "{} is not a model's name", quoted(name));
+    Ok(())
+}
+
+pub fn prompt(prompt: &str) -> anyhow::Result<()> {
     ensure!(!prompt.trim().is_empty(), "its prompt is empty");
     at_most(MAX_PROMPT_BYTES, prompt.len(), "bytes of prompt")
 }
@@ -120,15 +133,9 @@ pub fn rendered(rendered: Rendered) -> anyhow::Result<Rendered> {
         if let Some(plugin) = &processor.plugin {
             name(plugin).with_context(|| format!("post-processor {}", quoted(plugin)))?;
         }
-        // Options are stored as JSON, which has no way to write these.
-        let mut options = processor.options.iter();
-        let unstorable = options.any(|o| matches!(o.value, Value::Number(n) if !n.is_finite()));
-        ensure!(!unstorable, "a post-processor's option is not a finite number");
+        storable(&processor.options).context("a post-processor's option")?;
     }
-    if let Some(model) = &rendered.model {
-        let plausible = is_word(model, MAX_NOTE_CHARS, |c| !c.is_control());
-        ensure!(plausible, "{} is not a model's name", quoted(model));
-    }
+    rendered.model.as_deref().map(model).transpose()?;
     if let Some(effort) = rendered.effort.as_deref().filter(|effort| !EFFORTS.contains(effort)) {
         bail!("its effort {} is not one of {}", quoted(effort), EFFORTS.join(", "));
     }

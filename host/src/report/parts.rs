@@ -32,6 +32,11 @@ pub enum Part {
 }
 
 impl Part {
+    /// Whether a run that is going has it already.
+    pub fn grows(self) -> bool {
+        matches!(self, Self::Commands | Self::Diff | Self::Changes)
+    }
+
     /// The call that gets it.
     pub(super) fn call(self, id: &RunId, offset: Option<usize>, format: Format) -> String {
         let mut arguments = json!({"runId": id});
@@ -58,7 +63,13 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(run: Header, part: Part, text: Arc<String>, offset: usize) -> anyhow::Result<Self> {
+    pub fn new(run: Header, part: Part, text: Arc<String>, offset: isize) -> anyhow::Result<Self> {
+        let offset = usize::try_from(offset).unwrap_or_else(|_| {
+            let start = text.ceil_char_boundary(text.len().saturating_add_signed(offset));
+            let is_mid_line = start > 0 && text.as_bytes()[start - 1] != b'\n';
+            let next_line = text[start..].trim_end().find('\n').filter(|_| is_mid_line);
+            next_line.map_or(start, |end| start + end + 1)
+        });
         if !text.is_char_boundary(offset) {
             let problem = if offset > text.len() { "past the end" } else { "inside a character" };
             bail!(
@@ -95,8 +106,10 @@ pub fn list_steps(steps: &[Step]) -> String {
             remarks.push(exit.to_string());
             remarks.extend(workdir.iter().map(|dir| format!("in {dir}")));
         }
+        remarks.extend(step.plugin.iter().map(|plugin| format!("run by {plugin}")));
         let flags = [
             (step.denied, "denied"),
+            (step.unsandboxed, "outside the sandbox"),
             (step.failed, "failed"),
             (step.finished.is_none(), "unfinished"),
         ];
@@ -109,7 +122,30 @@ pub fn list_steps(steps: &[Step]) -> String {
         let output = step.output.lines().filter(|_| has_output).map(|line| format!("    {line}\n"));
         format!("{}\n{}", heading.replace('\n', "\n  "), output.collect::<String>())
     };
-    steps.iter().map(describe).collect()
+    folded(&Vec::from_iter(steps.iter().map(describe)))
+}
+
+/// A call, or a cycle of a few, that comes again at once is written once.
+fn folded(mut entries: &[String]) -> String {
+    const LONGEST_CYCLE: usize = 8;
+    let mut text = String::new();
+    while !entries.is_empty() {
+        let rounds =
+            |length| entries.chunks(length).take_while(|it| *it == &entries[..length]).count();
+        let mut cycles =
+            (1..=LONGEST_CYCLE.min(entries.len())).map(|length| (length, rounds(length)));
+        let (length, rounds) = cycles.find(|(_, rounds)| *rounds > 2).unwrap_or((1, 1));
+        text.extend(entries[..length].iter().map(String::as_str));
+        match (length, rounds - 1) {
+            (_, 0) => {}
+            (1, more) => text += &format!("(repeated {more} more times)\n"),
+            (_, more) => {
+                text += &format!("(the last {length} calls, repeated {more} more times)\n")
+            }
+        }
+        entries = &entries[length * rounds..];
+    }
+    text
 }
 
 /// All that a report may have had to cut or leave out.
@@ -120,6 +156,11 @@ pub fn list_warnings(facts: &Facts) -> String {
         ("warning", &facts.warnings),
         ("note", &facts.notes),
         ("denied", &facts.denied),
+        ("unsandboxed", &facts.unsandboxed),
+        (
+            "changedByOthers",
+            &Vec::from_iter(facts.changed_by_others.iter().map(ToString::to_string)),
+        ),
     ];
     let lines = lists
         .into_iter()

@@ -1,11 +1,17 @@
 //! The responses about runs.
 
+use std::fmt::Display;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::format::{Format, clip};
+use super::format::{Format, clip, size};
 use super::parts::Part;
 use super::sheet::{Printout, Sheet};
 use crate::run::{ChangedFiles, Facts, Header, RunError, RunId, State};
+
+/// A diff does not take this from it.
+const ROOM_FOR_AN_ANSWER: usize = 1000;
 
 #[derive(Debug)]
 pub struct RunReport {
@@ -28,11 +34,22 @@ pub fn report(RunReport { run, facts, answer }: &RunReport, format: Format) -> P
     sheet.fact("cwd", &*run.cwd);
     if !run.state.is_final() {
         sheet.fact("activity", &*run.activity);
+        if facts.commands.is_some() {
+            write_changes(&mut sheet, &run.id, &facts.changed_files);
+            write_work(&mut sheet, run, facts);
+        }
         facts.notes.iter().for_each(|note| sheet.fact("note", &**note));
         sheet.fact("next", Part::Report.call(&run.id, None, format));
         return sheet.finish();
     }
     write_changes(&mut sheet, &run.id, &facts.changed_files);
+    write_list(
+        &mut sheet,
+        "changedByOthers",
+        "not in the diff or undo",
+        &facts.changed_by_others,
+        3,
+    );
     write_work(&mut sheet, run, facts);
     let warnings = [&facts.alarms[..], &facts.warnings].concat();
     for (name, texts) in [("warning", &warnings), ("note", &facts.notes)] {
@@ -44,6 +61,9 @@ pub fn report(RunReport { run, facts, answer }: &RunReport, format: Format) -> P
             let call = Part::Warnings.call(&run.id, None, format);
             sheet.line(name, &format!("{left_out} more: {call}"), usize::MAX);
         }
+    }
+    if let Some(diff) = &facts.diff {
+        sheet.if_room("diff", diff, size(answer).min(ROOM_FOR_AN_ANSWER));
     }
     sheet.with_body("answer", answer, 0, |offset| {
         Some(Part::Answer.call(&run.id, Some(offset), format))
@@ -78,6 +98,23 @@ fn write_changes(sheet: &mut Sheet, id: &RunId, changes: &ChangedFiles) {
     }
 }
 
+/// Its line is left out if it is empty.
+fn write_list<T: Display + Serialize>(
+    sheet: &mut Sheet,
+    name: &str,
+    remark: &str,
+    items: &[T],
+    percent: usize,
+) {
+    if !items.is_empty() {
+        sheet.line(name, &format!("{} ({remark})", items.len()), usize::MAX);
+    }
+    sheet.list(name, items, sheet.share(percent), |sheet, item| {
+        sheet.item(&item.to_string());
+        json!(item)
+    });
+}
+
 fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
     if let Some(commands) = facts.commands {
         let failed = if commands.failed > 0 {
@@ -88,17 +125,8 @@ fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
         sheet.line("commands", &format!("{}{failed}", commands.total), usize::MAX);
         sheet.field("commands", commands);
     }
-    if !facts.denied.is_empty() {
-        sheet.line(
-            "denied",
-            &format!("{} (refused by the sandbox)", facts.denied.len()),
-            usize::MAX,
-        );
-    }
-    sheet.list("denied", &facts.denied, sheet.share(5), |sheet, denied| {
-        sheet.item(denied);
-        json!(denied)
-    });
+    write_list(sheet, "denied", "refused by the sandbox", &facts.denied, 5);
+    write_list(sheet, "unsandboxed", "allowed out of the sandbox", &facts.unsandboxed, 3);
     sheet.list("checks", &facts.checks, sheet.share(4), |sheet, (name, passed)| {
         sheet.line(name, if *passed { "passed" } else { "failed" }, usize::MAX);
         json!({"name": name, "passed": passed})
@@ -108,10 +136,14 @@ fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
         None if facts.commands.is_some() => sheet.line("tokens", "unknown", usize::MAX),
         None => {}
     }
-    if let count @ 1.. = run.uncounted_requests {
+    if let (count @ 1.., true) = (run.uncounted_requests, run.state.is_final()) {
         sheet.item(&format!("not counting {count} cut off before the provider gave its count"));
         sheet.field("uncountedRequests", count);
     }
+    if let Some(cost) = run.cost {
+        sheet.line("cost", &format!("about {cost}"), usize::MAX);
+    }
+    sheet.field("cost", run.cost);
     sheet.field("tokens", run.tokens);
     sheet.field("model", facts.model.as_deref().map(|model| clip(model, 80, Format::Json)));
 }
@@ -126,6 +158,7 @@ pub fn summary_json(run: &Header) -> Value {
         "createdAt": jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default().to_string(),
         "durationMs": run.duration_ms(),
         "tokens": run.tokens,
+        "cost": run.cost,
     })
 }
 
@@ -143,7 +176,6 @@ pub fn listing(runs: &[Header], format: Format) -> Printout {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::format::size;
     use super::super::parts::Page;
     use super::*;
     use crate::dsh::Tokens;
@@ -165,6 +197,7 @@ mod tests {
             session: None,
             tokens: Some(Tokens { input: 1, cached: 2, output: 3 }),
             uncounted_requests: 1,
+            cost: Some(crate::dsh::Dollars(0.1)),
         }
     }
 
@@ -175,43 +208,45 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::config::seeded(48))]
+            #![proptest_config(crate::config::seeded(48))]
 
-        #[test]
-        fn a_report_is_bounded_and_cannot_be_forged(
-            answer in hostile(8000), other in hostile(600), failed: bool, as_json: bool,
-        ) {
-            let many = vec![other.clone(); 30];
-            let facts = Facts {
-                error: failed.then(|| ErrorCode::Auth.because(other.clone())),
-                model: Some(other.clone()),
-                checks: vec![("c".repeat(32), true); 40],
-                denied: many.clone(),
-                warnings: many.clone(),
-                notes: many,
-                ..Facts::default()
-            };
-            let state = if failed { State::Failed } else { State::Completed };
-            let format = if as_json { Format::Json } else { Format::Text };
-            let text = report(&RunReport { run: header(state, &other), facts, answer }, format).text;
-            let limit = if failed { 9_000 } else { 24_000 };
-            prop_assert!(size(&text) <= limit);
-            prop_assert!(text.contains(if as_json { "\"cached\":2" } else { "[mcp] tokens: 1 in" }), "tokens");
-            prop_assert!(as_json || !text.split(is_line_break).any(|line| line.starts_with("[mcp] state: forged")));
-        }
-
-        #[test]
-        fn pages_join_to_the_original(text in hostile(3000)) {
-            let (mut joined, mut offset) = (String::new(), Some(0));
-            while let Some(at) = offset {
-                let page = Page::new(header(State::Completed, ""), Part::Answer, text.clone().into(), at as usize);
-                let page = page.unwrap().print(Format::Json);
-                prop_assert!(size(&page.text) <= 24_000);
-                let json = page.json.unwrap();
-                joined.push_str(json["answer"].as_str().unwrap());
-                offset = json["nextOffset"].as_u64();
+            #[test]
+            fn a_report_is_bounded_and_cannot_be_forged(
+                answer in hostile(8000), other in hostile(600), failed: bool, as_json: bool,
+            ) {
+                let many = vec![other.clone(); 30];
+                let facts = Facts {
+                    error: failed.then(|| ErrorCode::Auth.because(other.clone())),
+                    model: Some(other.clone()),
+                    checks: vec![("c".repeat(32), true); 40],
+                    denied: many.clone(),
+    unsandboxed: many.clone(),
+    diff: Some(other.clone()),
+                    warnings: many.clone(),
+                    notes: many,
+                    ..Facts::default()
+                };
+                let state = if failed { State::Failed } else { State::Completed };
+                let format = if as_json { Format::Json } else { Format::Text };
+                let text = report(&RunReport { run: header(state, &other), facts, answer }, format).text;
+                let limit = if failed { 9_000 } else { 24_000 };
+                prop_assert!(size(&text) <= limit);
+                prop_assert!(text.contains(if as_json { "\"cached\":2" } else { "[mcp] tokens: 1 in" }), "tokens");
+                prop_assert!(as_json || !text.split(is_line_break).any(|line| line.starts_with("[mcp] state: forged")));
             }
-            prop_assert_eq!(joined, text);
+
+            #[test]
+            fn pages_join_to_the_original(text in hostile(3000)) {
+                let (mut joined, mut offset) = (String::new(), Some(0));
+                while let Some(at) = offset {
+                    let page = Page::new(header(State::Completed, ""), Part::Answer, text.clone().into(), at as isize);
+                    let page = page.unwrap().print(Format::Json);
+                    prop_assert!(size(&page.text) <= 24_000);
+                    let json = page.json.unwrap();
+                    joined.push_str(json["answer"].as_str().unwrap());
+                    offset = json["nextOffset"].as_u64();
+                }
+                prop_assert_eq!(joined, text);
+            }
         }
-    }
 }

@@ -108,6 +108,24 @@ impl Sheet {
         left_out
     }
 
+    /// A text that is of use only whole, unless it would leave less than `spared` for the body.
+    pub fn if_room(&mut self, name: &str, text: &str, spared: usize) {
+        self.line(name, text, usize::MAX);
+        self.field(name, text);
+        if self.room() < spared.max(1) {
+            self.lines.pop();
+            self.fields.remove(name);
+        }
+    }
+
+    fn room(&self) -> usize {
+        let used = match self.format {
+            Format::Text => size(&self.lines.join("\n")),
+            Format::Json => size(&json!(self.fields).to_string()),
+        };
+        self.share(100).saturating_sub(used + PAGING_ROOM)
+    }
+
     /// Ends the sheet with as much of `body`, from `offset`, as fits. `next` gives the call that
     /// fetches the rest from a later offset.
     pub fn with_body(
@@ -117,12 +135,7 @@ impl Sheet {
         offset: usize,
         next: impl FnOnce(usize) -> Option<String>,
     ) -> Printout {
-        let used = match self.format {
-            Format::Text => size(&self.lines.join("\n")),
-            Format::Json => size(&json!(self.fields).to_string()),
-        };
-        let shown =
-            fit(&body[offset..], self.share(100).saturating_sub(used + PAGING_ROOM), self.format);
+        let shown = fit(&body[offset..], self.room(), self.format);
         let end = offset + shown.len();
         if end < body.len() {
             self.line(

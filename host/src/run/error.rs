@@ -33,6 +33,8 @@ pub enum ErrorCode {
     EmptyAnswer,
     SandboxUnavailable,
     WorkspaceGone,
+    Loop,
+    Budget,
     Timeout,
     Cancelled,
     Interrupted,

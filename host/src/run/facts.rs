@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::RunError;
 use crate::changes::FileChange;
+use crate::dsh::{Exit, Step};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -11,9 +12,14 @@ pub struct Facts {
     pub error: Option<RunError>,
     pub model: Option<String>,
     pub changed_files: ChangedFiles,
+    pub changed_by_others: Vec<FileChange>,
+    /// If it is short.
+    pub diff: Option<String>,
     /// None unless DSH was prompted.
     pub commands: Option<Commands>,
     pub denied: Vec<String>,
+    /// The calls that a person let out of the sandbox.
+    pub unsandboxed: Vec<String>,
     pub checks: Vec<(String, bool)>,
     /// The warnings of what may be lost for good.
     pub alarms: Vec<String>,
@@ -34,6 +40,16 @@ pub enum ChangedFiles {
 pub struct Commands {
     pub total: usize,
     pub failed: usize,
+}
+
+impl Commands {
+    /// The agent's, and not those that plugins ran.
+    pub fn among(steps: &[Step]) -> Self {
+        let agents = || steps.iter().filter(|step| step.plugin.is_none() && step.exit().is_some());
+        let has_failed =
+            |step: &&Step| step.finished.is_some() && step.exit().is_some_and(Exit::is_failure);
+        Self { total: agents().count(), failed: agents().filter(has_failed).count() }
+    }
 }
 
 impl Facts {

@@ -1,6 +1,6 @@
 use super::id::RunId;
 use crate::config::now_ms;
-use crate::dsh::Tokens;
+use crate::dsh::{Dollars, Tokens};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -37,12 +37,14 @@ pub struct Header {
     /// When it left the queue.
     pub started_ms: Option<i64>,
     pub updated_ms: i64,
-    /// DSH's conversation.
+    /// DSH's conversation; for an undo, that of the run that it undid.
     pub session: Option<String>,
     /// None until DSH is prompted, and where the first release could not read them.
     pub tokens: Option<Tokens>,
     /// The model requests that are not in `tokens`: they were cut off, or are under way.
     pub uncounted_requests: u32,
+    /// Of `tokens`. None unless each model that was used has a price.
+    pub cost: Option<Dollars>,
 }
 
 impl Header {

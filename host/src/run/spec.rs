@@ -1,14 +1,15 @@
 //! All that a run needs, exactly as it will be run.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::facts::ChangedFiles;
-use super::id::RunId;
+use crate::changes::Selection;
 use crate::config::SandboxMode;
 use crate::dsh::Preset;
-use crate::plugin::{Call, Processor};
+use crate::plugin::{Call, Field, Processor};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -19,13 +20,15 @@ pub struct RunSpec {
     pub origin: PathBuf,
     /// The default workspace of the client that asked for it.
     pub project: PathBuf,
+    /// The conversation with DSH that it continues, or whose changes it undoes.
+    pub session: Option<String>,
     pub work: Work,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Work {
     Delegate(Box<Delegation>),
-    Undo(RunId),
+    Undo(Selection),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,14 +39,18 @@ pub struct Delegation {
     pub workdir: PathBuf,
     /// 0 is no limit.
     pub timeout_ms: u64,
-    /// DSH's conversation, if this run continues one.
-    pub resume: Option<String>,
+    /// In, cached and out together; 0 is no limit.
+    pub max_tokens: u64,
+    pub memos: Memos,
     /// Where an agent may have left a program, so that DSH must not be taken from there.
     pub untrusted_dirs: Vec<PathBuf>,
     /// A person can be asked to let a call leave the sandbox.
     pub can_ask: bool,
     pub warnings: Vec<String>,
 }
+
+/// What each plugin has asked to have remembered in a conversation.
+pub type Memos = BTreeMap<String, Vec<Field>>;
 
 /// What a run that continues this one inherits. Stored as JSON: add fields, never rename them.
 #[derive(Debug, Clone, Serialize, Deserialize)]

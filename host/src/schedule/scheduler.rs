@@ -91,7 +91,7 @@ impl Scheduler {
             };
             ticket.release().await;
             drop(ticket);
-            history.end(&live, &facts).await;
+            history.end(&live, facts).await;
             history.expire_old_runs().await;
         });
         placed.cancelled().await;

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::Scheduler;
 use crate::config::Config;
 use crate::history::{History, LiveRun, Record};
-use crate::run::{ErrorCode, Facts, RunId, RunSpec, State, Work};
+use crate::run::{ErrorCode, Facts, RunSpec, State, Work};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 
@@ -38,7 +38,8 @@ impl Server {
             task,
             origin: origin.into(),
             project,
-            work: Work::Undo(RunId::random()),
+            session: None,
+            work: Work::Undo("r-1".into()),
         };
         self.scheduler.start_with(spec, |_, live| work(live)).await
     }

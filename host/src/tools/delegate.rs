@@ -15,7 +15,7 @@ use crate::config::{EFFORTS, SandboxMode, Settings};
 use crate::dsh::Preset;
 use crate::plugin::{self, Access, Call, Tool};
 use crate::report::Format;
-use crate::run::{Delegation, ErrorCode, RunSpec, Terms, Work};
+use crate::run::{Delegation, ErrorCode, Memos, RunSpec, Terms, Work};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +24,8 @@ pub struct Options {
     cwd: Option<String>,
     /// Stop the run after this long; 0: never.
     timeout_ms: Option<u64>,
+    /// Stop the run at this many tokens.
+    max_tokens: Option<u64>,
     /// Record changed files. Default: if it writes.
     track_changes: Option<bool>,
     /// Wait this long, then return the runId; 0: at once. Usually omit.
@@ -85,7 +87,8 @@ pub async fn call(name: &str, arguments: Arguments, call: Invocation) -> anyhow:
             .track_changes
             .unwrap_or(mode.writes() && settings.track_changes != Some(false)),
     };
-    let mut job = delegation(&call, &origin, terms, rendered.prompt, options.timeout_ms);
+    let mut job =
+        delegation(&call, &origin, terms, rendered.prompt, options.timeout_ms, options.max_tokens);
     if tool.access == Access::Write && !mode.writes() {
         job.warnings.push("the run could not write, since write_access is read-only".into());
     }
@@ -94,6 +97,7 @@ pub async fn call(name: &str, arguments: Arguments, call: Invocation) -> anyhow:
         task,
         project: call.project(&origin),
         origin,
+        session: None,
         work: Work::Delegate(job),
     };
     call.run(spec, options.wait_ms, options.format.unwrap_or_default()).await
@@ -105,13 +109,15 @@ pub fn delegation(
     terms: Terms,
     prompt: String,
     timeout_ms: Option<u64>,
+    max_tokens: Option<u64>,
 ) -> Box<Delegation> {
     Box::new(Delegation {
         terms,
         prompt,
         workdir: origin.into(),
         timeout_ms: timeout_ms.unwrap_or(call.settings().timeout_ms),
-        resume: None,
+        max_tokens: max_tokens.unwrap_or(call.settings().max_tokens),
+        memos: Memos::new(),
         untrusted_dirs: call.scope.workspaces(Some(origin)),
         can_ask: false,
         warnings: Vec::new(),

@@ -1,4 +1,4 @@
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -16,8 +16,10 @@ pub struct GetResult {
     run_id: Option<RunId>,
     /// Default: report. commands: every tool call, with output.
     part: Option<Part>,
-    /// Byte offset, from a `next` line.
-    offset: Option<usize>,
+    /// Byte offset, from a `next` line; negative: from the end.
+    offset: Option<isize>,
+    /// The diff of all runs of its conversation.
+    conversation: Option<bool>,
     /// Wait this long, then return the runId; 0: at once. Usually omit.
     wait_ms: Option<u64>,
     format: Option<Format>,
@@ -46,8 +48,13 @@ impl HostTool for GetResult {
             return Ok(Reply::Done(Response { content, format }));
         };
         // A report is never paged: what goes on past it is its answer.
-        let part = if part == Part::Report && offset > 0 { Part::Answer } else { part };
-        call.watch(history.record(&id), call.deadline(self.wait_ms), View { part, offset, format })
-            .await
+        let part = if part == Part::Report && offset != 0 { Part::Answer } else { part };
+        let view =
+            View { part, offset, format, whole_conversation: self.conversation == Some(true) };
+        ensure!(
+            !view.whole_conversation || part == Part::Diff,
+            "`conversation` is for `part: \"diff\"`: add that"
+        );
+        call.watch(history.record(&id), call.deadline(self.wait_ms), view).await
     }
 }

@@ -100,14 +100,16 @@ impl<'a> Files<'a> {
         Some(breaks + u64::from(is_open))
     }
 
-    /// The paths in sub-folders that end with all of `tail`.
+    /// The paths in sub-folders that end with all of `tail`. Some dependency has a file of any
+    /// name, so theirs count only if `tail` has a folder too, and the project has no such file.
     pub fn ending_in(&mut self, tail: &str) -> Vec<String> {
         let name = tail.rsplit('/').next().unwrap_or(tail);
         let paths = self.index().paths_by_name.get(name).into_iter().flatten();
-        paths
-            .filter(|path| path.strip_suffix(tail).is_some_and(|head| head.ends_with('/')))
-            .cloned()
-            .collect()
+        let paths =
+            paths.filter(|path| path.strip_suffix(tail).is_some_and(|head| head.ends_with('/')));
+        let is_own = |path: &String| !path.split('/').any(|step| BULKY.contains(&step));
+        let (own, bulky): (Vec<_>, _) = paths.cloned().partition(is_own);
+        if own.is_empty() && name != tail { bulky } else { own }
     }
 
     pub fn all_are_known(&mut self) -> bool {

@@ -15,7 +15,7 @@ use files::{Entry, Files, Workspace};
 use scan::Citation;
 use shape::Shape;
 
-common::plugin!("post-processor-plugin", "dsh:plugin/workspace@0.1.0" => workspace);
+common::plugin!("post-processor-plugin", "dsh:plugin/workspace@0.1.1" => workspace, "dsh:plugin/run@0.1.1" => run);
 common::about_this_crate!();
 
 const MAX_CHECKED: usize = 300;

@@ -128,6 +128,7 @@ fn a_missing_file_is_noted_once() {
         ("src/main.py:1", "src/main.py:1"),
         ("src/nope.wgsl:1", "src/nope.wgsl:1"),
         ("art.rs:1", "art.rs:1"),
+        ("pad.js:1", "pad.js:1"),
         ("app/[id]/nope.tsx:2", "app/[id]/nope.tsx:2"),
         ("问题在src/nope.rs:7中", "src/nope.rs:7"),
         ("见https://example.com，src/nope.rs:7", "src/nope.rs:7"),

@@ -6,9 +6,10 @@ mod bindings {
         inline: "
             package dsh:builtin;
             world imports {
-                import dsh:plugin/host@0.1.0;
-                import dsh:plugin/workspace@0.1.0;
-                import dsh:plugin/lookup@0.1.0;
+                import dsh:plugin/host@0.1.1;
+                import dsh:plugin/workspace@0.1.1;
+                import dsh:plugin/run@0.1.1;
+                import dsh:plugin/lookup@0.1.1;
             }
         ",
         world: "dsh:builtin/imports",
@@ -17,22 +18,22 @@ mod bindings {
     });
 }
 
-pub use bindings::dsh::plugin::{host, lookup, types, workspace};
+pub use bindings::dsh::plugin::{host, lookup, run, types, workspace};
 use types::{Field, Value};
 
 /// Generates the bindings of a world's exports as the module `bindings`, for a type `Plugin` to
 /// implement.
 #[macro_export]
 macro_rules! plugin {
-    ($world:literal, $import:literal => $module:ident) => {
+    ($world:literal $(, $import:literal => $module:ident)+) => {
         mod bindings {
             wit_bindgen::generate!({
                 path: "../../wit",
                 world: $world,
                 with: {
-                    "dsh:plugin/types@0.1.0": common::types,
-                    "dsh:plugin/host@0.1.0": common::host,
-                    $import: common::$module,
+                    "dsh:plugin/types@0.1.1": common::types,
+                    "dsh:plugin/host@0.1.1": common::host,
+                    $($import: common::$module,)+
                 },
             });
         }
@@ -45,16 +46,16 @@ macro_rules! plugin {
     };
 }
 
-/// Implements `about` from the crate's manifest.
+/// Implements `about` from the crate's manifest and the names of its settings.
 #[macro_export]
 macro_rules! about_this_crate {
-    () => {
+    ($($setting:expr),*) => {
         impl bindings::exports::dsh::plugin::about::Guest for Plugin {
             fn describe() -> bindings::exports::dsh::plugin::about::Manifest {
                 bindings::exports::dsh::plugin::about::Manifest {
                     description: env!("CARGO_PKG_DESCRIPTION").into(),
                     version: env!("CARGO_PKG_VERSION").into(),
-                    settings: Vec::new(),
+                    settings: vec![$($setting.into()),*],
                 }
             }
         }
@@ -103,6 +104,16 @@ pub fn abridge(text: &str, limit: usize) -> String {
     kept.replace(char::is_control, " ") + mark
 }
 
+/// `a, b, c and 7 more`, or nothing.
+pub fn listed<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let shown: Vec<_> = names.by_ref().take(10).map(|name| abridge(name, 200)).collect();
+    let rest = match names.count() {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    (!shown.is_empty()).then(|| shown.join(", ") + &rest)
+}
+
 /// The items, joined by commas into lines that the host will not cut short.
 pub fn listed_in_lines(heading: &str, items: &[String]) -> Vec<String> {
     const MAX_LINE: usize = 480;
@@ -123,12 +134,11 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}\n{text}\n{fence}")
 }
 
-/// Tells the agent what the `verify` check of the `delegation` plugin accepts.
+/// Tells the agent of the `verify` check of the `delegation` plugin.
 pub fn verify_instruction(command: &str) -> String {
     format!(
-        "Your last tool call must be exactly this command, by itself, in the workspace root, with \
-         nothing added (no cd, pipe or redirect), and it must exit 0. Do not weaken what it \
-         checks.\n{}",
+        "After your last message this command is run for you in the workspace root, and must exit \
+         0; if it fails you get its output. Do not weaken what it checks.\n{}",
         fenced(command)
     )
 }

@@ -1,30 +1,32 @@
-//! Appends what the commands really did to an answer.
+//! What the agent's commands really did.
 
-use common::{abridge, fenced};
+use common::{abridge, fenced, listed};
 
-use crate::excerpt::excerpt;
+use crate::excerpt::{closing_lines, excerpt};
+use crate::looks::is_look;
 use crate::post_processor::{Action, ChangeKind, Command, Exit, Outcome, Step, Verdict};
 
 const MAX_COMMANDS: usize = 30;
-const MAX_FILES: usize = 10;
+/// With the command, this fits in a note.
+const CLOSING_BYTES: usize = 280;
 const LINE_SHOWN: usize = 200;
 /// Bytes of output for all commands together, and for one share of that.
 const OUTPUT_BUDGET: usize = 8000;
 const MAX_SHARE: usize = 1000;
 const SHARES_OF_A_FAILURE: usize = 3;
 
-pub fn command_of(step: &Step) -> Option<&Command> {
+fn command_of(step: &Step) -> Option<&Command> {
     match &step.action {
         Action::Command(command) => Some(command),
         _ => None,
     }
 }
 
-pub fn succeeded(step: &Step, command: &Command) -> bool {
+fn succeeded(step: &Step, command: &Command) -> bool {
     matches!(command.exit, Exit::Code(0)) && !step.failed && step.finished.is_some()
 }
 
-pub fn ending(step: &Step, command: &Command) -> String {
+fn ending(step: &Step, command: &Command) -> String {
     match &command.exit {
         Exit::Code(code) if *code != 0 || succeeded(step, command) => format!("exit code {code}"),
         Exit::Signal(signal) => format!("killed by {signal}"),
@@ -35,9 +37,30 @@ pub fn ending(step: &Step, command: &Command) -> String {
     }
 }
 
+fn commands(outcome: &Outcome) -> impl DoubleEndedIterator<Item = (&Step, &Command)> {
+    outcome.steps.iter().filter_map(|step| Some((step, command_of(step)?)))
+}
+
+/// An exit code alone says little, since a pipe can hide a failure.
+pub fn last(outcome: &Outcome) -> Option<String> {
+    let (step, command) = commands(outcome).rfind(|(_, command)| !is_look(&command.line))?;
+    let is_later_edit =
+        |it: &Step| matches!(it.action, Action::Edit(_)) && it.started > step.started;
+    let stale = if outcome.steps.iter().any(is_later_edit) { ", before later edits" } else { "" };
+    let (line, output) =
+        (abridge(command.line.trim(), 100), closing_lines(&step.output, CLOSING_BYTES));
+    Some(format!(
+        "not verified. The last command was `{line}` ({}{stale})\n{output}",
+        ending(step, command)
+    ))
+}
+
 pub fn report(outcome: &Outcome, verdict: &mut Verdict) {
-    let commands: Vec<_> =
-        outcome.steps.iter().filter_map(|step| Some((step, command_of(step)?))).collect();
+    let mut commands: Vec<_> = commands(outcome).collect();
+    // If it only looked, that was the task.
+    if commands.iter().any(|(_, command)| !is_look(&command.line)) {
+        commands.retain(|(_, command)| !is_look(&command.line));
+    }
     if !commands.is_empty() {
         let answer = format!("{}\n\n{}", outcome.answer.trim_end(), transcript(&commands));
         verdict.answer = Some(answer.trim_start_matches('\n').into());
@@ -77,14 +100,7 @@ fn transcript(commands: &[(&Step, &Command)]) -> String {
 
 fn changed_files(outcome: &Outcome) -> Option<String> {
     let changes = outcome.changes.iter().flatten();
-    let existing: Vec<_> = changes.filter(|change| change.kind != ChangeKind::Added).collect();
-    let names: Vec<_> =
-        existing.iter().take(MAX_FILES).map(|change| abridge(&change.path, LINE_SHOWN)).collect();
-    let rest = match existing.len() - names.len() {
-        0 => String::new(),
-        more => format!(" and {more} more"),
-    };
-    (!names.is_empty()).then(|| {
-        format!("Files that existed before the run were changed: {}{rest}.", names.join(", "))
-    })
+    let existing = changes.filter(|change| change.kind != ChangeKind::Added);
+    let names = listed(existing.map(|change| &*change.path))?;
+    Some(format!("Files that existed before the run were changed: {names}."))
 }

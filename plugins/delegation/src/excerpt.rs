@@ -23,9 +23,9 @@ const ERROR_WORDS: [&str; 10] = [
 /// All of a short output. Of a long one: its end, where summaries are, and its first errors, which
 /// tend to cause the rest. The result exceeds `limit` bytes by at most one gap's mark.
 pub fn excerpt(output: &str, limit: usize) -> String {
-    let output = without_exit_marker(output);
+    let output = without_passing_tests(output);
     if output.len() <= limit {
-        return output.into();
+        return output;
     }
     let width = MAX_LINE.min(limit / 3);
     let lines: Vec<&str> = output.lines().collect();
@@ -39,6 +39,40 @@ pub fn excerpt(output: &str, limit: usize) -> String {
     selection.text()
 }
 
+/// As many of the last lines as fit in `limit` bytes, up to five.
+pub fn closing_lines(output: &str, limit: usize) -> String {
+    let output = without_passing_tests(output);
+    let lines = output.lines().rev().filter(|line| !line.trim().is_empty()).take(5);
+    let mut room = limit;
+    let fitting = lines
+        .map(|line| abridge(line, limit / 2))
+        .take_while(|line| room.checked_sub(line.len() + 1).inspect(|left| room = *left).is_some());
+    let mut lines: Vec<_> = fitting.collect();
+    lines.reverse();
+    lines.join("\n")
+}
+
+fn without_passing_tests(output: &str) -> String {
+    let lines: Vec<_> = without_exit_marker(output).lines().collect();
+    let fold = |run: &[&str]| match run {
+        [first, _, _, ..] if tells_of_pass(first) => {
+            format!("[… {} lines of passing tests …]", run.len())
+        }
+        _ => run.join("\n"),
+    };
+    Vec::from_iter(lines.chunk_by(|a, b| tells_of_pass(a) == tells_of_pass(b)).map(fold)).join("\n")
+}
+
+/// As cargo, unittest, pytest, Go, TAP and the JavaScript runners write it.
+fn tells_of_pass(line: &str) -> bool {
+    let line = line.trim();
+    line.ends_with("... ok")
+        || line.contains("::") && line.contains(" PASSED")
+        || ["✓", "✔", "√", "ok ", "PASS ", "--- PASS", "=== RUN"]
+            .iter()
+            .any(|mark| line.starts_with(mark))
+}
+
 /// DSH's own last line repeats the exit code, which is reported anyway.
 fn without_exit_marker(output: &str) -> &str {
     let output = output.trim_end();
@@ -47,12 +81,9 @@ fn without_exit_marker(output: &str) -> &str {
 }
 
 fn tells_of_error(line: &str) -> bool {
-    let line = line.to_ascii_lowercase();
     // A passing test can have any of the words in its name.
-    let passed = line.ends_with("... ok")
-        || line.contains(" passed ")
-        || line.trim_start().starts_with(['✓', '✔']);
-    !passed && ERROR_WORDS.iter().any(|word| line.contains(word))
+    let lower = line.to_ascii_lowercase();
+    !tells_of_pass(line) && ERROR_WORDS.iter().any(|word| lower.contains(word))
 }
 
 struct Selection<'a> {

@@ -3,8 +3,8 @@
 use common::types::{Access, Call, Value};
 use common::{field, value_of, verify_instruction};
 
+use crate::options::{COMMANDS, LAST_COMMAND, PROTECT, REPRODUCE, VERIFY};
 use crate::templates::{Parameter, ParameterKind, Processor, Rendered, Tool};
-use crate::{COMMANDS, VERIFY};
 
 const TASK: &str = "task";
 
@@ -62,8 +62,8 @@ const FIX: Recipe = Recipe {
     access: Access::Write,
     description: "Have DSH, a local agent on a cheap model, find and fix the cause of a bug, a \
         failing test, or build or lint errors. Give `verify` whenever a command can prove the \
-        fix: the run then succeeds only if the server saw it exit 0 after the last edit, and DSH \
-        is sent back up to 3 times. Returns the cause, the fix and the changed files.",
+        fix: the server runs it, and sends DSH back up to 3 times while it fails. Returns the \
+        cause, the fix and the changed files.",
     task: "Self-contained, as DSH cannot see this conversation: the symptom or error text, how to \
         reproduce it, the right behaviour.",
     method: &[
@@ -97,10 +97,16 @@ pub fn list() -> Vec<Tool> {
 
 fn describe(recipe: &Recipe) -> Tool {
     let mut parameters = vec![text_parameter(TASK, recipe.task, true)];
-    if recipe.name == FIX.name {
+    if [FIX.name, DELEGATE.name].contains(&recipe.name) {
         let description =
             "A shell command that must exit 0 in the workspace, such as `cargo test`.";
         parameters.push(text_parameter(VERIFY, description, false));
+        let protect = text_parameter(
+            PROTECT,
+            "Globs of files that must end unchanged, such as tests.",
+            false,
+        );
+        parameters.push(Parameter { kind: ParameterKind::Texts, ..protect });
     }
     Tool {
         name: recipe.name.into(),
@@ -134,24 +140,25 @@ pub fn render(call: &Call) -> Result<Rendered, String> {
         recipe.method.join(" "),
         recipe.answer,
     );
-    let mut processors = Vec::new();
+    let mut options = Vec::new();
     if let Some(command) = text_argument(call, VERIFY).map(str::trim) {
         prompt = format!("{prompt}\n\n{}", verify_instruction(command));
-        let options = vec![field(VERIFY, Value::Text(command.into()))];
-        processors.push(Processor { plugin: None, options, required: true });
+        options.push(field(VERIFY, Value::Text(command.into())));
+        options.extend((recipe.name == FIX.name).then(|| field(REPRODUCE, Value::Boolean(true))));
     }
-    if recipe.name == INVESTIGATE.name {
-        processors.push(Processor {
-            plugin: Some("citations".into()),
-            options: Vec::new(),
-            required: false,
-        });
+    if let Some(Value::Texts(globs)) = value_of(&call.arguments, PROTECT) {
+        let globs: Vec<_> = globs.iter().filter(|glob| !glob.trim().is_empty()).cloned().collect();
+        options.extend((!globs.is_empty()).then(|| field(PROTECT, Value::Texts(globs))));
     }
-    if recipe.name == EXECUTE.name {
-        let options = vec![field(COMMANDS, Value::Boolean(true))];
-        processors.push(Processor { plugin: None, options, required: false });
-    }
-    Ok(Rendered { prompt, processors, model: None, effort: None })
+    let required = !options.is_empty();
+    let processor = if recipe.name == INVESTIGATE.name {
+        Processor { plugin: Some("citations".into()), options: Vec::new(), required: false }
+    } else {
+        let shown = if recipe.name == EXECUTE.name { COMMANDS } else { LAST_COMMAND };
+        options.push(field(shown, Value::Boolean(true)));
+        Processor { plugin: None, options, required }
+    };
+    Ok(Rendered { prompt, processors: vec![processor], model: None, effort: None })
 }
 
 /// Models fill optional arguments with `""`, so a blank one counts as absent.

@@ -1,133 +1,104 @@
-//! Whether the host saw a command pass after the last thing that could have changed a file.
+//! A command that must pass on the final files.
 
-use common::{abridge, fenced, verify_instruction};
+use common::run::{Ending, Ran};
+use common::{abridge, fenced, listed, verify_instruction};
 
-use crate::commands::{command_of, ending, succeeded};
 use crate::excerpt::excerpt;
-use crate::post_processor::{Action, Check, Command, Exit, Outcome, Step, Verdict};
+use crate::options::VERIFY;
+use crate::post_processor::{ChangeKind, Check, Outcome, Verdict};
+use crate::run::{Memo, Run};
 
 const OUTPUT_FOR_AGENT: usize = 6000;
-const OUTPUT_FOR_CALLER: usize = 600;
+const OUTPUT_FOR_CALLER: usize = 900;
 const COMMAND_SHOWN: usize = 200;
+const TEST_FOLDERS: [&str; 7] =
+    ["test", "tests", "spec", "specs", "__tests__", "__snapshots__", "testdata"];
 
-enum Shortfall<'a> {
-    /// With the last command that held it but was not the same, if there was one.
-    NotRun(Option<&'a Command>),
-    Failed(&'a Step, &'a Command),
-    /// It passed, but this step may have changed a file since it began.
-    Outdated(&'a Step),
+/// For a prompt that does not tell of the check yet.
+pub fn brief(command: &str, prompt: &str) -> String {
+    let is_told = prompt.contains(&fenced(command));
+    if is_told { String::new() } else { format!("\n\n{}", verify_instruction(command)) }
 }
 
-pub fn judge(command: &str, outcome: &Outcome, verdict: &mut Verdict) {
-    let name = crate::VERIFY.into();
-    let Err(shortfall) = examine(command, outcome) else {
-        verdict.checks.push(Check { name, passed: true, detail: String::new() });
-        return;
-    };
-    let reason = shortfall.reason(command);
-    let mut detail = format!("`{}` {reason}.", abridge(command, COMMAND_SHOWN));
-    if let Some(output) = shortfall.output(OUTPUT_FOR_CALLER) {
-        detail += &format!(" Its output: {}.", output.replace('\n', " | "));
-    }
-    if outcome.completed {
-        detail += " Do not rely on the answer: guide the agent with dsh_continue, or revert with dsh_undo.";
-    }
-    verdict.checks.push(Check { name, passed: false, detail });
-
-    if outcome.completed && outcome.turns_left > 0 {
-        let repair = shortfall
-            .output(OUTPUT_FOR_AGENT)
-            .map(|output| format!("\n{}\nFix the cause.", fenced(&output)));
-        verdict.follow_up = Some(format!(
-            "The work is not verified: the check {reason}.{}\n{}\nThen give your whole answer \
-             again, as it replaces the last one. If the check cannot pass, say why.",
-            repair.unwrap_or_default(),
-            verify_instruction(command),
-        ));
+/// What the agent would otherwise spend a request on.
+pub fn reproduce(command: &str, run: &mut dyn Run, memo: &mut Memo) -> String {
+    let Ok(ran) = run.command(command) else { return String::new() };
+    memo.passed_before = shortfall(&ran).is_none();
+    match shortfall(&ran) {
+        None => "\nIt passes already, so it does not show the problem.".into(),
+        Some(ending) => format!(
+            "\nIt has just been run, and {ending}:\n{}",
+            fenced(&excerpt(&ran.output, OUTPUT_FOR_AGENT))
+        ),
     }
 }
 
-fn examine<'a>(wanted: &str, outcome: &'a Outcome) -> Result<(), Shortfall<'a>> {
-    let latest_first =
-        || outcome.steps.iter().rev().filter_map(|step| Some((step, command_of(step)?)));
-    let is_check =
-        |command: &Command| command.line.trim() == wanted && runs_in(command, &outcome.call.cwd);
-    let Some((check, command)) = latest_first().find(|(_, command)| is_check(command)) else {
-        let near_miss = latest_first()
-            .map(|(_, command)| command)
-            .find(|command| command.line.contains(wanted));
-        return Err(Shortfall::NotRun(near_miss));
-    };
-    if !succeeded(check, command) {
-        return Err(Shortfall::Failed(check, command));
-    }
-    let mut others = outcome.steps.iter().rev().filter(|step| !std::ptr::eq(*step, check));
-    others
-        .find(|step| may_outdate(step, check))
-        .map_or(Ok(()), |step| Err(Shortfall::Outdated(step)))
-}
-
-/// `..` is not folded: behind a link it leads somewhere else.
-fn runs_in(command: &Command, workspace: &str) -> bool {
-    fn parts(path: &str) -> impl Iterator<Item = &str> {
-        let is_windows = !path.starts_with('/');
-        path.split(move |c| c == '/' || (is_windows && c == '\\'))
-            .filter(|part| !matches!(*part, "" | "."))
-    }
-    command.workdir.as_ref().is_none_or(|workdir| parts(workdir).eq(parts(workspace)))
-}
-
-fn may_outdate(step: &Step, check: &Step) -> bool {
-    // Nothing outlives its turn.
-    if matches!(step.action, Action::Look) || step.turn < check.turn {
-        return false;
-    }
-    lingers(step) || step.finished.is_none_or(|finished| finished >= check.started)
-}
-
-/// The call returned, but what it started may have gone on.
-fn lingers(step: &Step) -> bool {
-    command_of(step).is_some_and(|command| match command.exit {
-        Exit::Background => true,
-        Exit::Unknown => !step.failed,
-        Exit::Code(_) | Exit::Signal(_) | Exit::TimedOut => false,
+/// Completes "the check …".
+fn shortfall(ran: &Ran) -> Option<String> {
+    Some(match &ran.ending {
+        Ending::Code(0) => return None,
+        Ending::Code(code) => format!("did not pass (exit code {code})"),
+        Ending::Signal(signal) => format!("did not pass (killed by {signal})"),
+        Ending::TimedOut => "did not end in time".into(),
+        Ending::Unknown => "gave no exit code".into(),
     })
 }
 
-impl Shortfall<'_> {
-    /// Completes "the check …".
-    fn reason(&self, wanted: &str) -> String {
-        let shown = |text| abridge(text, COMMAND_SHOWN);
-        match self {
-            Self::NotRun(None) => "was never run".into(),
-            Self::NotRun(Some(Command { line, workdir: Some(workdir), .. }))
-                if line.trim() == wanted =>
-            {
-                format!("was run in {}, not in the workspace root", shown(workdir))
-            }
-            Self::NotRun(Some(command)) => {
-                format!(
-                    "was never run exactly as given (`{}` does not count)",
-                    shown(&command.line)
-                )
-            }
-            Self::Failed(step, command) => format!("did not pass ({})", ending(step, command)),
-            Self::Outdated(step) => {
-                let cause = match &step.action {
-                    Action::Edit(path) => format!("an edit to {}", shown(path)),
-                    Action::Command(command) if lingers(step) => {
-                        format!("`{}`, left running,", shown(&command.line))
-                    }
-                    Action::Command(command) => format!("`{}`", shown(&command.line)),
-                    Action::Look | Action::Other => format!("the tool {}", shown(&step.tool)),
-                };
-                format!("passed, but {cause} could have changed files after it began")
-            }
+/// Returns what to tell the agent.
+pub fn judge(
+    command: &str,
+    outcome: &Outcome,
+    run: &mut dyn Run,
+    verdict: &mut Verdict,
+) -> Option<String> {
+    let did_nothing = !outcome.completed && outcome.steps.is_empty();
+    let ran = if did_nothing { Err("the run failed first".into()) } else { run.command(command) };
+    let (reason, output) = match &ran {
+        Ok(ran) => (shortfall(ran), &*ran.output),
+        Err(why) => (Some(format!("was not run: {}", why.trim_end_matches('.'))), ""),
+    };
+    let Some(reason) = reason else {
+        verdict.checks.push(Check { name: VERIFY.into(), passed: true, detail: String::new() });
+        if run.recall().passed_before {
+            verdict.notes.push(
+                "the check passed before the fix too, so it does not show that the fix works"
+                    .into(),
+            );
         }
+        verdict.notes.extend(changed_tests(outcome));
+        return None;
+    };
+    let mut detail = format!("`{}` {reason}.", abridge(command, COMMAND_SHOWN));
+    if outcome.completed {
+        detail += " Do not rely on the answer: guide the agent with dsh_continue, or revert with dsh_undo.";
     }
+    if !output.trim().is_empty() {
+        detail += &format!(" Its output:\n{}", excerpt(output, OUTPUT_FOR_CALLER));
+    }
+    verdict.checks.push(Check { name: VERIFY.into(), passed: false, detail });
+    ran.is_ok().then(|| {
+        format!(
+            "The work is not verified: the check {reason}.\n{}\n{}\nFix the cause, without weakening the check.",
+            fenced(command),
+            fenced(&excerpt(output, OUTPUT_FOR_AGENT)),
+        )
+    })
+}
 
-    fn output(&self, limit: usize) -> Option<String> {
-        let Self::Failed(step, _) = self else { return None };
-        Some(excerpt(&step.output, limit)).filter(|output| !output.is_empty())
-    }
+fn changed_tests(outcome: &Outcome) -> Option<String> {
+    let changes = outcome.changes.iter().flatten();
+    let existing = changes.filter(|change| change.kind != ChangeKind::Added && !change.ignored);
+    let tests = listed(existing.map(|change| &*change.path).filter(|path| is_test(path)))?;
+    Some(format!("the check passed with changes to existing tests, so read their diff: {tests}"))
+}
+
+pub fn is_test(path: &str) -> bool {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    folders.split('/').any(|folder| TEST_FOLDERS.contains(&&*folder.to_ascii_lowercase()))
+        || stem
+            .split(['_', '.', '-'])
+            .any(|word| ["test", "tests", "spec", "conftest"].contains(&word))
+        || stem.ends_with("Test")
+        || stem.ends_with("Tests")
 }

@@ -11,7 +11,7 @@ mod tests;
 use bindings::exports::dsh::plugin::locator;
 use locator::{Findings, Machine};
 
-common::plugin!("locator-plugin", "dsh:plugin/lookup@0.1.0" => lookup);
+common::plugin!("locator-plugin", "dsh:plugin/lookup@0.1.1" => lookup);
 common::about_this_crate!();
 
 impl locator::Guest for Plugin {

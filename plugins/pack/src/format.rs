@@ -28,6 +28,8 @@ pub struct Tool {
     pub access: Access,
     pub prompt: Spanned<String>,
     pub verify: Option<Spanned<String>>,
+    #[serde(default)]
+    pub protect: Vec<Spanned<String>>,
     pub model: Option<Spanned<String>>,
     pub effort: Option<Spanned<String>>,
     #[serde(default)]

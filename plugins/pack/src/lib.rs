@@ -12,7 +12,7 @@ use bindings::exports::dsh::plugin::{about, templates};
 use common::types::Call;
 use source::Source;
 
-common::plugin!("template-plugin", "dsh:plugin/workspace@0.1.0" => workspace);
+common::plugin!("template-plugin", "dsh:plugin/workspace@0.1.1" => workspace);
 
 /// None when the host asks about this component itself.
 fn source() -> Option<Source> {

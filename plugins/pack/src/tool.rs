@@ -42,7 +42,9 @@ impl Tool {
             ("verify", self.verify.as_ref()),
             ("model", self.model.as_ref()),
         ];
-        for (key, text) in texts {
+        for (key, text) in
+            texts.into_iter().chain(self.protect.iter().map(|glob| ("protect", Some(glob))))
+        {
             if let Some(blank) = text.filter(|text| text.get_ref().trim().is_empty()) {
                 return Err(Mistake::at(blank, format!("`{key}` is empty")));
             }
@@ -78,15 +80,23 @@ impl Tool {
         if prompt.trim().is_empty() {
             return Err(Mistake::at(&self.prompt, "with these arguments the prompt is empty"));
         }
-        let mut processors = Vec::new();
+        let (mut processors, mut options) = (Vec::new(), Vec::new());
         if let Some(command) = self.verify.as_ref().map(|verify| verify.get_ref().trim()) {
             prompt = format!("{prompt}\n\n{}", verify_instruction(command));
-            let options = vec![field("verify", Value::Text(command.into()))];
-            processors.push(Processor {
-                plugin: Some("delegation".into()),
-                options,
-                required: true,
-            });
+            options.push(field("verify", Value::Text(command.into())));
+        }
+        if !self.protect.is_empty() {
+            options.push(field(
+                "protect",
+                Value::Texts(self.protect.iter().map(Spanned::to_string).collect()),
+            ));
+        }
+        let required = !options.is_empty();
+        if self.verify.is_none() && self.access == format::Access::Write {
+            options.push(field("last-command", Value::Boolean(true)));
+        }
+        if !options.is_empty() {
+            processors.push(Processor { plugin: Some("delegation".into()), options, required });
         }
         if self.access == format::Access::ReadOnly {
             processors.push(Processor {

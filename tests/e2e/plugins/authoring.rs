@@ -113,6 +113,7 @@ async fn a_packs_defaults_model_effort_and_verify_reach_the_run() {
     let request = world.model.last_request();
     assert_eq!(request["model"], "deepseek-v4-pro");
     assert_eq!(request["output_config"]["effort"], "max");
+    world.write("scripts/lint", "exit 1\n");
     run(vec![say("Trust me.")]).await.failed("VERIFY_FAILED");
     let wrong = client.call("dsh_fix_lints", json!({"paths": ["src"], "level": "all"})).await;
     wrong.refused(&[r#"`level` must be one of ["error","warning"]"#]);

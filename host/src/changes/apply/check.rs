@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use cap_std::fs::Dir;
 
 use crate::changes::capture;
@@ -12,12 +12,17 @@ use crate::changes::contents::Contents;
 use crate::changes::files::{Stamp, ancestors, is_gone, join, os_path, path_bytes};
 use crate::changes::limits::Limits;
 use crate::changes::listing::{escaped, naming, shown};
-use crate::changes::snapshot::{Place, Version};
+use crate::changes::merge;
+use crate::changes::snapshot::{Place, State, Version, is_same};
 
 /// The error names this many paths for each reason, and counts the rest.
 const NAMED_PATHS: usize = 50;
 /// For a folder that the run left in place and that has gone since.
 const USUAL_FOLDER_MODE: u32 = 0o755;
+
+#[derive(Debug, thiserror::Error)]
+#[error("nothing was changed: the files are that way already")]
+pub struct AlreadyMade;
 
 pub struct Checked {
     /// What will be done, as a run of its own.
@@ -62,12 +67,15 @@ pub fn check(
         wanted.edits.iter().partition(|it| it.is_bare_move(limits));
     let (mut edits, mut moves, mut unmoved) = (Vec::new(), Vec::new(), Vec::new());
     for edit in copied {
-        let before = edit.before.as_ref().and_then(|side| {
-            check.leaving.insert(&side.path);
-            let current = check.as_expected(side, ours);
-            check.note(&side.path, current)
-        });
-        edits.push((edit, Edit { before, after: edit.after.clone() }));
+        let left_to_do = check.left_to_do(edit, theirs, ours);
+        let Some(Some(checked)) =
+            check.note(edit.sides().next().map_or(&[], |it| &it.path), left_to_do)
+        else {
+            continue;
+        };
+        check.leaving.extend(edit.before.iter().map(|side| &side.path[..]));
+        check.leaving_stamps.extend(checked.before.iter().map(|side| side.version.stamp));
+        edits.push(checked);
     }
     for (from, to) in bare.into_iter().filter_map(|it| it.before.as_ref().zip(it.after.as_ref())) {
         match check.movable(from, to) {
@@ -75,18 +83,17 @@ pub fn check(
             None => unmoved.push(&from.path),
         }
     }
-    for (edit, checked) in &mut edits {
-        let Some(Side { path, version }) = &mut checked.after else { continue };
-        let available = fetch(version, theirs, ours);
-        check.note(path, available);
-        if edit.before.as_ref().is_none_or(|side| side.path != *path) {
+    for Edit { before, after } in &edits {
+        let Some(Side { path, .. }) = after else { continue };
+        if before.as_ref().is_none_or(|side| side.path != *path) {
             let free = check.is_free(path);
             check.note(path, free);
         }
     }
-    let mut edits: Vec<_> = edits.into_iter().map(|(_, checked)| checked).chain(moves).collect();
+    edits.extend(moves);
     let folders = check.folder_edits(&edits);
     check.refuse_if_needed()?;
+    ensure!(wanted.edits.is_empty() || !edits.is_empty() || !unmoved.is_empty(), AlreadyMade);
     edits.sort_by(|a, b| a.path().cmp(b.path()));
     let set =
         ChangeSet { workspace: wanted.workspace.clone(), edits, folders, ..ChangeSet::default() };
@@ -152,23 +159,52 @@ impl<'a> Check<'a> {
         Ok(Found::Folder(self.folders[path]))
     }
 
-    fn as_expected(&mut self, side: &Side, ours: &mut Contents) -> anyhow::Result<Side> {
-        let stamp = match self.look(&side.path)? {
+    /// The edit from the file as it is now, with others' edits kept. None if it is made already.
+    fn left_to_do(
+        &mut self,
+        edit: &Edit,
+        theirs: &mut Contents,
+        ours: &mut Contents,
+    ) -> anyhow::Result<Option<Edit>> {
+        let Edit { before, mut after } = edit.clone();
+        let now = before.as_ref().map(|side| self.read(&side.path, ours)).transpose()?.flatten();
+        if now.is_none() {
+            let is_there = |side: &Side| {
+                self.read(&side.path, ours).is_ok_and(|now| is_same(&now, &Some(side.version)))
+            };
+            if after.as_ref().is_none_or(is_there) {
+                return Ok(None);
+            }
+            ensure!(before.is_none(), "deleted since the run");
+        }
+        after.iter_mut().try_for_each(|side| fetch(&mut side.version, theirs, ours))?;
+        let Some((mut base, now)) = before.zip(now) else {
+            return Ok(Some(Edit { before: None, after }));
+        };
+        if !now.is_same(&base.version) {
+            let wanted = after.as_mut().context("changed since the run")?;
+            fetch(&mut base.version, theirs, ours).map_err(|_| anyhow!("changed since the run"))?;
+            let merged = merge::states([base.version, now, wanted.version].map(Some), ours);
+            wanted.version = merged.ok().flatten().context("changed since the run")?;
+            if wanted.path == base.path && wanted.version.is_same(&now) {
+                return Ok(None);
+            }
+        }
+        ensure!(now.place != Place::Nowhere, no_room(ours));
+        Ok(Some(Edit { before: Some(Side { version: now, ..base }), after }))
+    }
+
+    fn read(&mut self, path: &[u8], ours: &mut Contents) -> anyhow::Result<State> {
+        let stamp = match self.look(path)? {
             Found::File(stamp) => stamp,
-            Found::Nothing => bail!("deleted since the run"),
+            Found::Nothing => return Ok(None),
             Found::Folder(_) | Found::Special => bail!("changed since the run"),
         };
-        let hash = self.wanted.workspace.hash;
         let capture::Reading { stamp, id, content } =
-            capture::read(self.root, &side.path, stamp, hash, self.limits)?;
-        let mut version = Version { stamp, id, ignored: false, place: Place::Nowhere };
-        ensure!(version.is_same(&side.version), "changed since the run");
-        if let Some((id, content)) = id.zip(content) {
-            version.place = ours.pack.add(id, &content);
-        }
-        ensure!(version.place != Place::Nowhere, no_room(ours));
-        self.leaving_stamps.insert(stamp);
-        Ok(Side { path: side.path.clone(), version })
+            capture::read(self.root, path, stamp, self.wanted.workspace.hash, self.limits)?;
+        let place =
+            id.zip(content).map_or(Place::Nowhere, |(id, content)| ours.pack.add(id, &content));
+        Ok(Some(Version { stamp, id, ignored: false, place }))
     }
 
     /// The file as it is now, if it can be moved: it needs no copy, so it may have changed.

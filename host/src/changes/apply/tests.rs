@@ -19,7 +19,7 @@ fn killed_after(lab: &Lab, steps: Option<usize>) {
     let run: ChangeSet = storage.read("r", Stored::End).unwrap().unwrap();
     let root = open_root(&lab.root).unwrap().unwrap();
     let [mut theirs, mut ours] = ["r", "u"].map(|id| Contents::of_run(storage, id, &[]));
-    let reverse = Undo::of(&run, &mut theirs, &storage.limits).reverse;
+    let reverse = Undo::of(&run, |_| true, &mut theirs, &storage.limits).reverse;
     let checked = check::check(&root, &reverse, [&mut theirs, &mut ours], &storage.limits).unwrap();
     let names = Names { source: "r".into(), run_id: "u".into() };
     let script = Script::new(&checked, "u", &storage.limits);

@@ -4,7 +4,7 @@ mod first;
 mod later;
 
 pub use first::{Scanned, first};
-pub use later::later;
+pub use later::{is_ignored, later};
 
 /// The path of a folder as rules and indexes see it: from the repository's top, ending with `/`.
 fn rule_path(prefix: &[u8], folder: &[u8]) -> Vec<u8> {

@@ -47,12 +47,15 @@ fn every_kind_of_change_is_listed_with_its_lines() {
 #[test]
 fn changes_survive_json() {
     let changes = Lab::plain(&[("a", POEM)]).run("r", "mv a b; echo 7 >> b");
-    let json = serde_json::to_value(&changes).unwrap();
+    let json = serde_json::to_value(&changes.files).unwrap();
     let file = serde_json::json!({
         "path": "b", "kind": "renamed", "from": "a", "ignored": false, "linesAdded": 1, "linesRemoved": 0,
     });
-    assert_eq!(json["files"][0], file);
-    assert_eq!(serde_json::from_value::<Changes>(json).unwrap(), changes);
+    assert_eq!(json[0], file);
+    assert_eq!(
+        serde_json::from_value::<Vec<crate::changes::FileChange>>(json).unwrap(),
+        changes.files
+    );
 }
 
 #[test]
@@ -184,9 +187,9 @@ fn each_turn_is_compared_with_the_start_and_finish_keeps_the_last() {
     let lab = Lab::plain(&[("a", "1\n")]);
     let mut tracker = lab.begin("r");
     lab.sh("echo 2 >> a; touch scratch");
-    assert_eq!(tracker.changes().unwrap().files.len(), 2);
+    assert_eq!(tracker.changes(crate::changes::Author::RUN).unwrap().files.len(), 2);
     lab.sh("echo 3 >> a; rm scratch");
-    let last = tracker.changes().unwrap();
+    let last = tracker.changes(crate::changes::Author::RUN).unwrap();
     assert_eq!(lines(&last), ["M a (modified) +2"]);
     lab.sh("touch late");
     assert_eq!(tracker.finish().unwrap(), last);

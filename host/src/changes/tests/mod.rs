@@ -1,5 +1,6 @@
 //! Tracking through its public calls, on real trees and against the real `git`.
 
+mod authors;
 mod bad_input;
 mod last_copies;
 mod listing;

@@ -29,7 +29,7 @@ fn every_reason_is_named_and_nothing_is_touched() {
     lab.sh("echo 3 >> edited; chmod +x mode; rm removed; rmdir d; touch back swap/mine d");
     let expected = "nothing was changed:\n\
         - a folder is there now, with files that undo does not remove: swap\n\
-        - changed since the run: edited, mode\n\
+        - changed since the run: edited\n\
         - deleted since the run: removed\n\
         - something else is there now: back, d";
     assert_eq!(lab.refusal("r"), expected);
@@ -69,7 +69,7 @@ fn a_killed_run_is_refused_until_it_is_resumed() {
 
     let mut tracker = lab.store.resume("r").unwrap();
     let expected = ["M a (modified) +1", "D untracked (deleted) -1"];
-    assert_eq!(lines(&tracker.changes().unwrap()), expected);
+    assert_eq!(lines(&tracker.changes(crate::changes::Author::RUN).unwrap()), expected);
     tracker.finish().unwrap();
     assert!(lab.store.is_finished("r") && lab.store.resume("r").is_err());
     lab.undo("r");
@@ -105,7 +105,13 @@ fn links_are_never_followed_out_of_the_workspace() {
 
     let mut tracker = lab.begin("third");
     lab.sh("cd ..; mv work away; ln -s outside work");
-    assert!(tracker.changes().unwrap_err().to_string().contains("now a link"));
+    assert!(
+        tracker
+            .changes(crate::changes::Author::RUN)
+            .unwrap_err()
+            .to_string()
+            .contains("now a link")
+    );
     assert!(lab.store.undo("second", "u").unwrap_err().to_string().contains("now a link"));
     assert_eq!(picture(&lab.scratch.join("outside")), outside);
     assert!(!lab.has_stored("private\n"));

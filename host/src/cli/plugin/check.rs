@@ -44,13 +44,14 @@ pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
     let plugin = describe::load(host, &args.file, &args.file, Origin::User).await?;
     let (mut rendered, mut verdict) = (None, None);
     if let Some(id) = &args.replay {
-        let outcome = replay(&host.history.record(&id.parse()?), plugin.name()).await?;
+        let (outcome, mut stored) =
+            replay(&host.history.record(&id.parse()?), plugin.name()).await?;
         let tool = &outcome.call.tool;
         if plugin.description.tools.iter().any(|offered| offered.name == *tool) {
             rendered = Some(plugin.render(&outcome.call).await?);
         }
         if plugin.description.post_processor {
-            verdict = Some(plugin.process(&outcome).await?);
+            verdict = Some(plugin.process(&outcome, &mut stored).await?);
         }
         ensure!(
             rendered.is_some() || verdict.is_some(),

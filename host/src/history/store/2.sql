@@ -1,2 +1,12 @@
 -- Model requests whose tokens are not in the run's counts.
 ALTER TABLE runs ADD COLUMN uncounted_requests INTEGER NOT NULL DEFAULT 0;
+-- In US dollars.
+ALTER TABLE runs ADD COLUMN cost REAL;
+CREATE INDEX runs_by_session ON runs (session) WHERE session IS NOT NULL;
+
+-- What other processes have to tell a live run's agent, until its owner has taken it.
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+    text TEXT NOT NULL
+) STRICT;

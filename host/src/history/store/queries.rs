@@ -72,6 +72,30 @@ impl Store {
         Ok(self.headers("WHERE owner IS NOT NULL AND session = ?", [session])?.pop())
     }
 
+    /// Oldest first.
+    pub fn conversation(&self, session: &str) -> anyhow::Result<Vec<Header>> {
+        self.headers("WHERE session = ? ORDER BY created_ms, rowid", [session])
+    }
+
+    /// Returns the message's number.
+    pub fn post(&self, id: &RunId, text: &str) -> anyhow::Result<i64> {
+        let sql = "INSERT INTO messages (run, text) VALUES (?, ?) RETURNING id";
+        self.write(|transaction| {
+            Ok(transaction.query_row(sql, params![id, text], |row| row.get(0))?)
+        })
+    }
+
+    /// Those that the run's owner has not taken, by number.
+    pub fn messages(&self, id: &RunId) -> anyhow::Result<Vec<(i64, String)>> {
+        let sql = "SELECT id, text FROM messages WHERE run = ? ORDER BY id";
+        self.read(|connection| all(connection, sql, [id], |row| row.try_into()))
+    }
+
+    pub fn remove_message(&self, number: i64) -> anyhow::Result<()> {
+        let sql = "DELETE FROM messages WHERE id = ?";
+        self.write(|transaction| Ok(transaction.execute(sql, [number]).map(drop)?))
+    }
+
     pub fn text(&self, id: &RunId, text: Text) -> anyhow::Result<Option<String>> {
         self.read(|connection| {
             let mut select = connection
@@ -138,7 +162,7 @@ impl Store {
     pub fn usage(&self) -> anyhow::Result<Vec<DailyUsage>> {
         let sql =
             "SELECT date(created_ms / 1000, 'unixepoch', 'localtime') AS day, project, count(*),
-                count(*) FILTER (WHERE uncounted_requests OR session IS NOT NULL AND tokens_in IS NULL),
+                count(*) FILTER (WHERE uncounted_requests OR session IS NOT NULL AND tokens_in IS NULL AND tool != 'dsh_undo'),
                 sum(tokens_in) AS tokens_in, sum(tokens_cached) AS tokens_cached,
                 sum(tokens_out) AS tokens_out
             FROM runs GROUP BY day, project ORDER BY day DESC, project";

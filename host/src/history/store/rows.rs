@@ -3,11 +3,11 @@
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Row, ToSql, Transaction, params};
 
-use crate::dsh::Tokens;
+use crate::dsh::{Dollars, Tokens};
 use crate::run::{Header, RunId, State};
 
 pub const COLUMNS: &str = "id, tool, title, cwd, project, state, activity, created_ms, started_ms, \
-    updated_ms, session, tokens_in, tokens_cached, tokens_out, uncounted_requests";
+    updated_ms, session, tokens_in, tokens_cached, tokens_out, uncounted_requests, cost";
 
 /// A run's larger texts, read only when asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr)]
@@ -22,6 +22,8 @@ pub enum Text {
     /// Kept only if a post-processor rewrote it.
     OriginalAnswer,
     Reasoning,
+    /// JSON: what each plugin asked to have remembered.
+    Memos,
 }
 
 /// A run's header, with the texts and steps that changed since it was last saved.
@@ -41,10 +43,10 @@ impl Update {
         let count = |pick: fn(Tokens) -> u64| run.tokens.map(|tokens| pick(tokens).cast_signed());
         let sql = format!(
             "INSERT INTO runs ({COLUMNS}, owner)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
              ON CONFLICT (id) DO UPDATE SET state = ?6, activity = ?7, started_ms = ?9,
                  updated_ms = ?10, session = ?11, tokens_in = ?12, tokens_cached = ?13,
-                 tokens_out = ?14, uncounted_requests = ?15, owner = ?16"
+                 tokens_out = ?14, uncounted_requests = ?15, cost = ?16, owner = ?17"
         );
         transaction.prepare_cached(&sql)?.execute(params![
             run.id,
@@ -62,6 +64,7 @@ impl Update {
             count(|tokens| tokens.cached),
             count(|tokens| tokens.output),
             run.uncounted_requests,
+            run.cost.map(|cost| cost.0),
             owner,
         ])?;
         for (text, content) in &self.texts {
@@ -97,6 +100,7 @@ pub fn header(row: &Row) -> rusqlite::Result<Header> {
         session: row.get("session")?,
         tokens: tokens(row)?,
         uncounted_requests: row.get("uncounted_requests")?,
+        cost: row.get::<_, Option<f64>>("cost")?.map(Dollars),
     })
 }
 

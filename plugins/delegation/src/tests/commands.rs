@@ -13,7 +13,7 @@ fn run(steps: Vec<Step>) -> Outcome {
 #[test]
 fn commands_follow_the_answer_with_their_real_ends() {
     let failing = Step { output: "1 failed\n[exit code: 101]".into(), ..ran("cargo test", 101) };
-    let verdict = verdict(run(vec![ran("true", 0), step(Action::Look), failing]));
+    let verdict = verdict(run(vec![ran("true", 0), ran("ls -la", 0), step(Action::Look), failing]));
     let expected = "Done.\n\nCommands, as the server saw them:\n\n$ true\nexit code 0\n\n\
                     $ cargo test\nexit code 101\n```\n1 failed\n```";
     assert_eq!(verdict.answer.unwrap(), expected);
@@ -53,10 +53,31 @@ fn a_long_log_keeps_its_first_error_and_its_summary() {
     );
     let excerpt = excerpt(&log, 600);
     assert!(
-        excerpt.starts_with("[… 500 lines …]\nerror[E0308]: mismatched types\n --> src/a.rs:3:5\n"),
+        excerpt.starts_with(
+            "[… 500 lines of passing tests …]\nerror[E0308]: mismatched types\n --> src/a.rs:3:5\n"
+        ),
         "{excerpt}"
     );
     assert!(excerpt.ends_with("1000 run, 1 broken"));
+}
+
+#[test]
+fn only_a_command_that_can_change_nothing_is_a_look() {
+    for line in
+        ["ls", "cd a && git status; cat b | head 2>&1", "grep -i 'a|b > c' x", "sed -n 1,5p a"]
+    {
+        assert!(crate::looks::is_look(line), "{line}");
+    }
+    for line in [
+        "pytest | tail",
+        "cat a > b",
+        "git commit",
+        "find . -delete",
+        "echo \"$(make)\"",
+        "sed -i s/a/b/ c",
+    ] {
+        assert!(!crate::looks::is_look(line), "{line}");
+    }
 }
 
 proptest! {

@@ -1,11 +1,12 @@
+mod checks;
 mod commands;
 mod tools;
-mod verify;
 
+use common::run::{Ending, Ran};
 use common::types::{Call, Field};
 
-use crate::Plugin;
-use crate::post_processor::{Action, Command, Exit, Guest, Outcome, Step, Verdict};
+use crate::post_processor::{Action, Command, Exit, Outcome, Step, Verdict};
+use crate::run::{Digests, Memo, Run};
 
 const CWD: &str = "/home/me/my shop";
 
@@ -40,5 +41,40 @@ fn outcome(option: Field, mut steps: Vec<Step>) -> Outcome {
 }
 
 fn verdict(outcome: Outcome) -> Verdict {
-    Plugin::process(outcome).unwrap()
+    crate::process(&outcome, &mut Fake::default()).unwrap()
+}
+
+#[derive(Default)]
+struct Fake {
+    exit_code: i32,
+    files: Digests,
+    by_others: Vec<String>,
+    memo: Memo,
+    has_escalated: bool,
+}
+
+impl Run for Fake {
+    fn command(&mut self, _: &str) -> Result<Ran, String> {
+        Ok(Ran { ending: Ending::Code(self.exit_code), output: "expected 3, got 4".into() })
+    }
+
+    fn digests(&self, _: &str) -> Result<Vec<(String, String)>, String> {
+        Ok(self.files.clone().into_iter().collect())
+    }
+
+    fn changed_by_others(&self) -> Vec<String> {
+        self.by_others.clone()
+    }
+
+    fn recall(&self) -> Memo {
+        self.memo.clone()
+    }
+
+    fn remember(&mut self, memo: Memo) {
+        self.memo = memo;
+    }
+
+    fn escalate(&mut self) {
+        self.has_escalated = true;
+    }
 }

@@ -46,17 +46,13 @@ fn each_tool_names_its_checks() {
             .map(|named| (named.plugin, named.options, named.required))
             .collect::<Vec<_>>()
     };
-    assert_eq!(checks("delegate_to_dsh", ""), []);
+    let on = |name| field(name, Value::Boolean(true));
     assert_eq!(checks("dsh_investigate", ""), [(Some("citations".into()), vec![], false)]);
-    assert_eq!(checks("dsh_fix", " "), []);
-    assert_eq!(
-        checks("dsh_fix", "make\n"),
-        [(None, vec![field("verify", Value::Text("make".into()))], true)]
-    );
-    assert_eq!(
-        checks("dsh_execute", ""),
-        [(None, vec![field("commands", Value::Boolean(true))], false)]
-    );
+    assert_eq!(checks("dsh_fix", " "), [(None, vec![on("last-command")], false)]);
+    let options =
+        vec![field("verify", Value::Text("make".into())), on("reproduce"), on("last-command")];
+    assert_eq!(checks("dsh_fix", "make\n"), [(None, options, true)]);
+    assert_eq!(checks("dsh_execute", ""), [(None, vec![on("commands")], false)]);
 }
 
 proptest! {
