@@ -23,6 +23,8 @@ pub mod run;
 
 pub mod dsh;
 
+pub mod sandbox;
+
 pub mod workspace;
 
 pub mod changes;

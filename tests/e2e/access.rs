@@ -104,7 +104,7 @@ async fn other_programs_credentials_stay_out_of_the_worker() {
     let client = world.serve().await;
     let report = client.play("dsh_investigate", [bash("env"), say("$RESULT")]).await;
     report.has(&["PLAIN=visible", "CACHE_URL=redis://me:[masked]@db"]).lacks(&["DATABASE_URL"]);
-    assert_has(&world.model.last_prompt(), &["passed-on-purpose"]);
+    assert_lacks(&world.model.last_request().to_string(), &["passed-on-purpose"]);
     let variables = world.processes(|worker, line| {
         line.contains("overlay-").then(|| format!("{:?}", worker.environ()))
     });
@@ -183,21 +183,4 @@ async fn the_default_workspace_is_a_variables_then_the_clients_root() {
             assert_eq!(client.play("dsh_fix", []).await.fact("cwd"), expected.to_str().unwrap());
         }
     }
-}
-
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn a_missing_sandbox_fails_the_run_rather_than_widening_it() {
-    let mut world = World::new().await;
-    let bin = world.write_executable(world.root.join("bin/bwrap"), "#!/bin/sh\nexit 1\n");
-    world.set("PATH", format!("{}:/usr/bin:/bin", bin.parent().unwrap().display()));
-    // DSH falls back to Landlock where the kernel has it, and then the limit holds that way.
-    let client = world.serve().await;
-    let report =
-        client.play("dsh_execute", [bash("touch ../outside"), say("All went well.")]).await;
-    if report.find("denied").is_none() {
-        report.failed("SANDBOX_UNAVAILABLE").has(&["bubblewrap"]);
-        client.call("dsh_status", json!({})).await.has(&["sandbox: unavailable"]);
-    }
-    assert!(!world.exists("../outside"));
 }

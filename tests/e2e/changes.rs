@@ -80,6 +80,7 @@ async fn changes_in_a_repository_are_exact_and_cannot_be_hidden() {
     write_project(&world);
     world.write(".gitignore", ".env\nnode_modules/\n");
     world.commit_all().await;
+    world.configure("allow_write = ['.git/config', '.git/hooks']");
     let client = world.serve().await;
     let index = || std::fs::read(world.workspace.join(".git/index")).unwrap();
     let first_index = index();

@@ -53,11 +53,7 @@ async fn each_broken_link_is_named_with_its_fix() {
     assert_check(&report, "cursor", "warning", &["incomplete", "DEEPSEEK_API_KEY"]);
     assert_check(&report, "codex", "warning", &["not registered", "--client codex"]);
     assert_check(&report, "claude-desktop", "failed", &["plain JSON", "line 1"]);
-    // Where the kernel has Landlock, DSH needs no program for its sandbox.
-    if !std::fs::read_to_string("/sys/kernel/security/lsm").is_ok_and(|on| on.contains("landlock"))
-    {
-        assert_check(&report, "sandbox", "failed", &[]);
-    }
+    assert_check(&report, "sandbox", "ok", &["Landlock"]);
 }
 
 #[tokio::test]

@@ -54,6 +54,8 @@ mod portable;
 mod protocol;
 #[cfg(target_os = "linux")]
 mod released;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod secrets;
 #[cfg(unix)]
 mod setup;

@@ -94,6 +94,7 @@ pub struct Server {
 
 impl Server {
     fn start(world: &World, arguments: &[&str]) -> Self {
+        world.hand_over();
         let mut child = world.command(arguments).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let stderr = Arc::<Mutex<String>>::default();

@@ -45,6 +45,8 @@ pub struct World {
     pub model: Model,
     /// All that a process started here gets.
     pub env: BTreeMap<String, OsString>,
+    /// Who they run as, if not as the tests do.
+    user: Option<u32>,
     _scratch: tempfile::TempDir,
 }
 
@@ -82,6 +84,7 @@ impl World {
             binary: binary(),
             model,
             env,
+            user: None,
             _scratch: scratch,
         };
 
@@ -111,6 +114,53 @@ impl World {
         let mut world = Self::new().await;
         world.set("DSH_BIN", required_path("DSH_MCP_TEST_OLD_DSH"));
         world
+    }
+
+    /// Where root runs the tests, this one's programs run as `nobody`.
+    #[cfg(unix)]
+    pub async fn unprivileged() -> Self {
+        const NOBODY: u32 = 65_534;
+        let mut world = Self::cold().await;
+        if !rustix::process::geteuid().is_root() {
+            return world;
+        }
+        // Root's home is closed to others.
+        let (dsh, programs) = (dsh_executable(), world.root.join("programs"));
+        fs::create_dir(&programs).unwrap();
+        let beside = dsh.with_file_name("").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        for file in beside.filter(|path| path.is_file()).chain([binary()]) {
+            fs::copy(&file, programs.join(file.file_name().unwrap())).unwrap();
+        }
+        world.binary = programs.join(binary().file_name().unwrap());
+        world
+            .set("DSH_BIN", programs.join(dsh.file_name().unwrap()))
+            .unset("PKG_NATIVE_CACHE_PATH");
+        world.user = Some(NOBODY);
+        world.hand_over();
+        world
+    }
+
+    /// Makes all that was written here its user's.
+    pub fn hand_over(&self) {
+        #[cfg(unix)]
+        for entry in
+            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|_| self.user.is_some())
+        {
+            std::os::unix::fs::lchown(entry.path(), self.user, self.user).unwrap();
+        }
+    }
+
+    /// Its bubblewrap fails, as one without user namespaces does.
+    pub async fn without_bubblewrap() -> Self {
+        let mut world = Self::new().await;
+        let broken = world.write_executable(world.root.join("bin/bwrap"), "#!/bin/sh\nexit 1\n");
+        world.add_to_path(broken.parent().unwrap());
+        world
+    }
+
+    pub fn add_to_path(&mut self, folder: &Path) {
+        let folders = [folder.into()].into_iter().chain(std::env::split_paths(&self.env["PATH"]));
+        self.set("PATH", std::env::join_paths(Vec::from_iter(folders)).unwrap());
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
@@ -162,6 +212,10 @@ impl World {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.env).current_dir(&self.workspace).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        #[cfg(unix)]
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 
@@ -185,6 +239,7 @@ impl World {
     }
 
     pub async fn git(&self, arguments: &[&str]) -> String {
+        self.hand_over();
         let mut git = self.program("git");
         git.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid"]).args(arguments);
         Output::from(git.output().await.unwrap()).ok(&[]).stdout.clone()

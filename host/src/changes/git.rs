@@ -11,7 +11,8 @@ use gix::objs::{Exists, Find};
 use gix::odb::Header;
 use serde::{Deserialize, Serialize};
 
-use super::files::{os_path, path_bytes, read_git_file};
+use super::files::{os_path, path_bytes, read_git_file, relative};
+use super::limits::Limits;
 use super::listing::{naming, shown};
 use super::references::{self, References};
 use super::snapshot::{Hash, Id};
@@ -65,6 +66,24 @@ fn patiently<T: Send + 'static>(
 fn open_isolated(top: &Path) -> anyhow::Result<gix::Repository> {
     let options = gix::open::Options::isolated().open_path_as_is(true);
     Ok(gix::open_opts(top.join(".git"), options)?)
+}
+
+/// Those of these real paths that no repository's index names.
+pub fn untracked(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut indexes = BTreeMap::new();
+    let mut is_tracked = |path: &Path| {
+        let top = path.ancestors().skip(1).find(|top| top.join(".git").exists())?.to_owned();
+        let name = relative(&top, path)?;
+        let index = indexes.entry(top.clone()).or_insert_with(|| {
+            patiently(
+                Limits::default().git_patience,
+                move || Ok(open_isolated(&top)?.open_index()?),
+            )
+            .ok()
+        });
+        index.as_ref()?.entry_by_path(name.as_slice().into()).map(drop)
+    };
+    paths.into_iter().filter(|path| is_tracked(path).is_none()).collect()
 }
 
 fn configured_path(config: &gix::config::File, key: &str, top: &Path) -> Option<PathBuf> {

@@ -42,7 +42,9 @@ mod undo;
 mod walk;
 
 pub use digests::digests;
+pub use git::untracked;
 pub use listing::{ChangeKind, Changes, FileChange, ModeChange};
+pub use rules::is_usually_ignored;
 pub use selection::Selection;
 pub use store::ChangeStore;
 pub use tracker::{Author, Tracker};

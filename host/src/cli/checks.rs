@@ -4,12 +4,14 @@ use console::style;
 use serde::Serialize;
 
 use super::ui::{self, Progress};
-use crate::config::{Config, blocking};
-use crate::dsh::{check_sandbox, key_source};
+use crate::config::Config;
+use crate::dsh::key_source;
 use crate::history::Store;
 use crate::plugin::{PluginState, PluginStatus};
+use crate::sandbox;
 use crate::text::printable;
 use crate::tools::Host;
+use crate::workspace::Scope;
 
 const NAME_WIDTH: usize = "claude-desktop".len();
 
@@ -71,8 +73,9 @@ pub async fn installation(host: &Host) -> Vec<Check> {
         let worker = host.executor.agents.check_worker().await;
         checks.push(Check::of("worker", worker.map(|()| "starts cleanly")));
     }
-    let config = host.config.clone();
-    checks.push(Check::of("sandbox", blocking(move || check_sandbox(&config)).await));
+    let workspaces = Scope::find(&host.config, Vec::new()).await.workspaces(None);
+    let sandbox = sandbox::check(host.config.clone(), workspaces).await;
+    checks.push(Check::of("sandbox", sandbox.map_err(|error| format!("{error:#}"))));
     let runs = host.history.in_store(Store::count).await.map_err(|error| format!("{error:#}"));
     let data = host.config.dirs.data.display();
     checks.push(Check::of("store", runs.map(|runs| format!("{data} (runs: {runs})"))));

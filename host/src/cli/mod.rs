@@ -59,6 +59,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::sandbox::helper() {
+        return code;
+    }
     let command = Cli::parse().command.unwrap_or(Command::Serve(serve::Args::default()));
     let env = Environment::of_process();
     let (config, bad_settings) = match Config::load(env.clone()) {

@@ -37,6 +37,8 @@ pub fn is_secret_name(name: &str) -> bool {
 /// A secret-looking name, or a URL with a password. Proxies are exempt: DSH needs them.
 pub fn is_credential(name: &str, value: &str) -> bool {
     is_secret_name(name)
+        // It can be a header with a token. Commands get the harmless ones anew.
+        || name.starts_with("GIT_CONFIG_VALUE_")
         || (url_passwords(value).next().is_some() && !name.to_ascii_uppercase().ends_with("_PROXY"))
 }
 
@@ -51,7 +53,8 @@ pub(super) fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
 /// Such as `AUTH_MODE=password`, whose value would be masked wherever that word is used.
 pub(super) fn describes_a_secret(name: &str, value: &str) -> bool {
     let (name, path) = (name.to_ascii_uppercase(), Path::new(value));
-    name.rsplit(['_', '-']).next().is_some_and(|last| DESCRIBING_WORDS.contains(&last))
+    name.starts_with("GIT_CONFIG_KEY_")
+        || name.rsplit(['_', '-']).next().is_some_and(|last| DESCRIBING_WORDS.contains(&last))
         || path.is_absolute() && path.exists()
 }
 

@@ -15,7 +15,9 @@ pub use environment::Environment;
 pub use files::{create_private_dir, read_if_present, real_path, write_atomically};
 pub use prices::Price;
 pub use secrets::{MASK, Secrets, rewrite_texts};
-pub use settings::{Confirm, EFFORTS, KEYS, PluginSettings, SandboxMode, Settings, Toolset};
+pub use settings::{
+    Confirm, EFFORTS, KEYS, Network, PluginSettings, SandboxMode, Settings, Toolset,
+};
 #[cfg(test)]
 pub use support::seeded;
 pub use support::{blocking, lock, now_ms, random_id, random_token};

@@ -27,6 +27,11 @@ pub struct Settings {
     pub max_concurrency: NonZeroUsize,
     pub write_access: SandboxMode,
     pub allowed_roots: Vec<PathBuf>,
+    pub allow_read: Vec<PathBuf>,
+    pub deny_read: Vec<PathBuf>,
+    pub allow_write: Vec<PathBuf>,
+    pub allow_sockets: Vec<PathBuf>,
+    pub network: Network,
     pub pass_env: Vec<String>,
     pub confirm: Confirm,
     pub toolsets: Vec<Toolset>,
@@ -56,6 +61,11 @@ impl Default for Settings {
             max_concurrency: const { NonZeroUsize::new(8).unwrap() },
             write_access: SandboxMode::WorkspaceWrite,
             allowed_roots: Vec::new(),
+            allow_read: Vec::new(),
+            deny_read: Vec::new(),
+            allow_write: Vec::new(),
+            allow_sockets: Vec::new(),
+            network: Network::On,
             pass_env: Vec::new(),
             confirm: Confirm::Never,
             toolsets: vec![Toolset::Delegate],
@@ -112,6 +122,13 @@ pub enum Toolset {
     Minimal,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Network {
+    On,
+    Off,
+}
+
 /// A `[plugins.NAME]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -142,6 +159,11 @@ pub const KEYS: &[(&str, ParseVariable)] = &[
     ("max_concurrency", number),
     ("write_access", text),
     ("allowed_roots", list),
+    ("allow_read", list),
+    ("deny_read", list),
+    ("allow_write", list),
+    ("allow_sockets", list),
+    ("network", text),
     ("pass_env", list),
     ("confirm", text),
     ("toolsets", list),
@@ -225,6 +247,23 @@ impl Settings {
         }
         if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
             bail!("`prices.{model}` in {} needs numbers from 0 up", dirs.config_file().display());
+        }
+        let Self { allow_read, deny_read, allow_write, allow_sockets, .. } = &self;
+        let lists = [
+            ("allow_read", allow_read),
+            ("deny_read", deny_read),
+            ("allow_write", allow_write),
+            ("allow_sockets", allow_sockets),
+        ];
+        for (key, paths) in lists {
+            if let Some(path) = paths.iter().find(|path| {
+                path.as_os_str().is_empty() || path.to_string_lossy().contains(['*', '$'])
+            }) {
+                bail!(
+                    "{} holds {path:?}: name a file or folder, with no glob or variable",
+                    place(key)
+                );
+            }
         }
         for (model, price) in PRICES {
             self.prices.entry(model.into()).or_insert(price);

@@ -4,6 +4,7 @@
 use anyhow::{Context, bail, ensure};
 
 use super::companion::Edit;
+use crate::config::MASK;
 
 /// The new text passes through the worker's one thread.
 const LARGEST_FILE: usize = 32 << 20;
@@ -30,6 +31,9 @@ fn replace(text: &str, edit: &Edit) -> anyhow::Result<String> {
         [text, &edit.old_string, &edit.new_string].map(|it| it.replace("\r\n", "\n"));
     ensure!(!old.is_empty(), "old_string must not be empty");
     match seen.matches(&old).count() {
+        0 if old.contains(MASK) => bail!(
+            "{MASK} stands for a secret that you are not shown: give an old_string without it"
+        ),
         0 => bail!("old_string was not found"),
         count @ 2.. if !edit.replace_all => bail!(
             "old_string matched {count} times; provide a more specific old_string or set replace_all to true"

@@ -42,6 +42,12 @@ impl Failure {
         ))
     }
 
+    pub fn no_sandbox(cause: &str) -> Self {
+        let cause = cause.trim_end_matches('.');
+        Code::SandboxUnavailable
+            .because(format!("no command could run: {cause}. `dsh-mcp doctor` checks the sandbox."))
+    }
+
     /// None if the request succeeded.
     pub fn of_request(Used { model, failure, fault, .. }: &Used) -> Option<Self> {
         let failure = failure.as_ref()?;

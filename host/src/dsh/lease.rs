@@ -7,7 +7,6 @@ use tokio::time::Instant;
 
 use super::companion::{Grant, Order, OrderError};
 use super::failure::{Code, Failure};
-use super::sandbox;
 use super::step::{Ran, lacks_sandbox};
 use super::worker::Worker;
 use crate::config::{SandboxMode, lock};
@@ -57,7 +56,9 @@ impl Lease {
     pub(super) async fn explain(&self, error: OrderError) -> Failure {
         match error {
             OrderError::Gone => self.death().await,
-            OrderError::Failed(fault) if lacks_sandbox(&fault) => sandbox::unavailable(),
+            OrderError::Failed(fault) if lacks_sandbox(&fault) => {
+                Failure::no_sandbox(&fault.message)
+            }
             OrderError::Failed(fault) => {
                 Code::SpawnFailed.because(format!("DSH failed: {}.", fault.message))
             }

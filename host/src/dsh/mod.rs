@@ -14,7 +14,6 @@ mod memo;
 mod pool;
 mod process;
 mod profile;
-mod sandbox;
 mod scratch;
 mod session;
 mod speech;
@@ -35,8 +34,7 @@ pub use key::{KEY_VARIABLE, credentials_file, holds_key, key_source, learn_secre
 pub use lease::Lease;
 pub use pool::Pool;
 pub use profile::{Composition, Preset, describe_rows, find_skills, home_patch, profile_dir};
-pub use sandbox::{check_sandbox, unavailable as sandbox_unavailable};
-pub use session::{Happening, Session, SessionSpec};
+pub use session::{Happening, Listener, Session, SessionSpec};
 pub use speech::Speech;
 pub use step::{Action, Exit, Ran, Step, lacks_sandbox};
 pub use store_key::{needs_storing, store_key};

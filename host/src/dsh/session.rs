@@ -48,6 +48,15 @@ pub enum Happening {
     End(Result<(), Failure>),
 }
 
+pub trait Listener {
+    fn hear(&mut self, ask: Ask) -> impl Future<Output = ()> + Send;
+}
+
+/// It refuses all.
+impl Listener for () {
+    async fn hear(&mut self, _: Ask) {}
+}
+
 pub struct Session {
     lease: Arc<Lease>,
     connection: ConnectionTo<Agent>,
@@ -170,8 +179,8 @@ impl Session {
     }
 
     /// The agent has stopped for good on return: only this ends its jobs and goals. What the
-    /// companion reports meanwhile goes to `last_words`.
-    pub async fn close(mut self, speech: &mut Speech, mut last_words: impl FnMut(Ask)) {
+    /// companion reports meanwhile goes to `listener`.
+    pub async fn close(mut self, speech: &mut Speech, mut listener: impl Listener) {
         self.closed = true;
         if self.response.is_some() {
             let _ = self.connection.send_notification(CancelNotification::new(self.id.clone()));
@@ -182,7 +191,7 @@ impl Session {
             tokio::select! {
                 biased;
                 Some(update) = self.updates.recv() => speech.hear(update),
-                Some(ask) = self.asks.recv() => last_words(ask),
+                Some(ask) = self.asks.recv() => listener.hear(ask).await,
                 closed = &mut closing => break matches!(closed, Ok(Ok(_))),
             }
         };
@@ -193,7 +202,7 @@ impl Session {
     }
 
     pub(super) async fn close_unused(self) {
-        self.close(&mut Speech::default(), drop).await;
+        self.close(&mut Speech::default(), ()).await;
     }
 }
 

@@ -50,6 +50,9 @@ pub struct Step {
     /// A person let it out of the sandbox.
     #[serde(default)]
     pub unsandboxed: bool,
+    /// What was refused, each with what would allow it.
+    #[serde(default)]
+    pub refusals: Vec<String>,
     /// The plugin that ran it, if the agent did not.
     #[serde(default)]
     pub plugin: Option<String>,
@@ -88,12 +91,13 @@ impl Ran {
         self.timed_out = true;
     }
 
-    /// DSH marks a refusal only if the command failed; `touch x; true` shows it on stderr.
-    fn was_denied(&self, line: &str) -> bool {
-        let Printed { stdout, stderr } = &self.printed;
-        let is_merged = line.contains("2>&1") || line.contains("|&");
-        let tells = |text: &str| text.contains(": Read-only file system");
-        self.sandbox["denied"] == true || tells(&stderr.text) || is_merged && tells(&stdout.text)
+    pub fn streams(&self) -> [&str; 2] {
+        [&self.printed.stdout.text, &self.printed.stderr.text]
+    }
+
+    /// By DSH's own sandbox, where that is used.
+    fn was_denied(&self) -> bool {
+        self.sandbox["denied"] == true
     }
 }
 
@@ -139,6 +143,7 @@ impl Step {
             denied: false,
             output: String::new(),
             unsandboxed: false,
+            refusals: Vec::new(),
             plugin: None,
         }
     }
@@ -155,6 +160,7 @@ impl Step {
             denied: false,
             output: String::new(),
             unsandboxed: false,
+            refusals: Vec::new(),
             plugin: Some(plugin.into()),
         }
     }
@@ -174,7 +180,7 @@ impl Step {
             if result.value["jobId"].is_string() {
                 *exit = Exit::Background;
             } else if let Ok(ran) = Ran::deserialize(&result.value) {
-                (*exit, self.denied) = (ran.exit(), ran.was_denied(&self.subject));
+                (*exit, self.denied) = (ran.exit(), ran.was_denied());
             }
         }
         self.output =
@@ -183,7 +189,7 @@ impl Step {
 
     pub fn finish_as(&mut self, position: u32, ran: &Ran) {
         self.action = Action::Command { workdir: None, exit: ran.exit() };
-        (self.finished, self.denied) = (Some(position), ran.was_denied(&self.subject));
+        (self.finished, self.denied) = (Some(position), ran.was_denied());
         self.output = ran.output();
     }
 
@@ -191,6 +197,11 @@ impl Step {
     pub fn writes_anywhere(&self) -> bool {
         let only_waits = ["subagent", "job_"].iter().any(|start| self.tool.starts_with(start));
         self.exit().is_some() || self.action == Action::Other && !only_waits
+    }
+
+    pub fn refuse(&mut self, refusals: impl IntoIterator<Item = impl ToString>) {
+        self.refusals.extend(refusals.into_iter().map(|refusal| refusal.to_string()));
+        self.denied |= !self.refusals.is_empty();
     }
 
     pub fn fail(&mut self, position: u32, output: String) {
@@ -271,13 +282,5 @@ mod tests {
         ] {
             assert_eq!(command("x", changed.clone()).exit(), Some(&exit), "{changed}");
         }
-    }
-
-    #[test]
-    fn printing_a_refusal_is_not_being_refused() {
-        let said = json!({"text": "touch: x: Read-only file system\n"});
-        assert!(command("touch x; true", json!({"stderr": said})).denied);
-        assert!(command("touch x 2>&1 | tail", json!({"stdout": said})).denied);
-        assert!(!command("cat log", json!({"stdout": said})).denied);
     }
 }

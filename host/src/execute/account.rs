@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::task::JoinHandle;
+
 use super::watch::Watch;
-use crate::dsh::{Action, Exit, Step};
+use crate::dsh::{Exit, Step};
 use crate::history::LiveRun;
 
 pub struct Account {
@@ -39,20 +41,39 @@ impl Account {
         index
     }
 
-    /// Before a call that has begun is let run. Its relative paths start at `folder`.
-    pub async fn clear(&mut self, call: &str, folder: PathBuf) {
-        let Some(step) = self.open.get(call).filter(|_| self.writes).map(|at| &self.steps[*at])
-        else {
-            return;
-        };
-        if step.action == Action::Edit {
-            let path = folder.join(&step.subject);
-            self.writing.insert(call.into(), path.clone());
-            self.watch.before_write(path).await;
-        } else if step.writes_anywhere() {
+    /// Before a call that has begun is let run.
+    pub async fn clear(&mut self, call: &str) {
+        if self.writes && self.step(call).is_some_and(|step| step.writes_anywhere()) {
             self.running.insert(call.into());
             self.watch.before_command().await;
         }
+    }
+
+    pub async fn before_write(&mut self, call: &str, path: PathBuf) {
+        self.writing.insert(call.into(), path.clone());
+        self.watch.before_write(path).await;
+    }
+
+    /// Changes are the run's until `ended`.
+    pub async fn while_running(
+        &self,
+        ended: impl Future<Output = ()> + Send + 'static,
+    ) -> JoinHandle<()> {
+        let watch = if self.writes { self.watch.clone() } else { Watch::default() };
+        watch.before_command().await;
+        tokio::spawn(async move {
+            ended.await;
+            watch.after_commands(1);
+        })
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Of a call that is going.
+    pub fn step(&mut self, call: &str) -> Option<&mut Step> {
+        self.steps.get_mut(*self.open.get(call)?)
     }
 
     pub fn end(&mut self, call: &str, end: impl FnOnce(&mut Step, u32)) -> Option<&Step> {

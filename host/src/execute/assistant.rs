@@ -9,10 +9,11 @@ use futures::future::BoxFuture;
 
 use super::account::Account;
 use super::agents::Agents;
+use super::guard::{Guard, told};
 use super::stop::Stop;
 use crate::changes::{self, FileChange};
 use crate::config::blocking;
-use crate::dsh::{self, Exit, Grant, Step};
+use crate::dsh::{self, Exit, Step};
 use crate::history::{LiveRun, Text};
 use crate::plugin::{Ending, Ran, Request, Services};
 use crate::run::{Delegation, Memos, RunError};
@@ -30,6 +31,7 @@ pub struct Assistant<'a> {
     pub stop: &'a Stop,
     pub job: &'a Delegation,
     pub account: &'a mut Account,
+    pub guard: &'a mut Guard,
     pub memos: &'a mut Memos,
     pub by_others: &'a [FileChange],
     pub wishes: Wishes,
@@ -83,9 +85,17 @@ impl Assistant<'_> {
             .account
             .begin(CALL, |turn, position| Step::of_plugin(turn, position, plugin, line));
         let ran = self.run(line).await;
-        self.account.end(CALL, |step, position| match &ran {
-            Ok(ran) => step.finish_as(position, ran),
-            Err(error) => step.fail(position, error.to_string()),
+        let refusals = self
+            .guard
+            .after_command(line, &self.job.workdir, ran.as_ref().ok(), self.account)
+            .await;
+        self.account.end(CALL, |step, position| {
+            match &ran {
+                Ok(ran) => step.finish_as(position, ran),
+                Err(error) => step.fail(position, error.to_string()),
+            }
+            step.output += &told(&refusals);
+            step.refuse(refusals);
         });
         self.wishes.failure = self.wishes.failure.take().or(self.stop.reason()).or(ran.err());
         as_seen(&self.account.steps[index], &|text| self.live.mask(text))
@@ -98,7 +108,8 @@ impl Assistant<'_> {
             self.agents.pool.ready(&dsh, terms.preset).await
         };
         let lease = self.stop.guard(ready).await??;
-        self.account.clear(CALL, workdir.clone()).await;
+        let grant = self.guard.before_command(line, false, self.account).await?;
+        self.account.clear(CALL).await;
         // A check that hangs must leave the agent the time to find out why.
         let limit = match self.account.turn {
             0 => Some(self.stop.limit().map_or(USUAL_COMMAND_TIME, |limit| limit / 4)),
@@ -118,8 +129,7 @@ impl Assistant<'_> {
                 () = too_long => {}
             }
         };
-        let mut ran =
-            lease.run(&dsh::strict(line), workdir, terms.mode, &Grant::default(), stop).await?;
+        let mut ran = lease.run(&dsh::strict(line), workdir, terms.mode, &grant, stop).await?;
         if is_late.into_inner() || self.stop.reason().is_some() {
             ran.note_timeout();
         }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::account::Account;
 use super::agents::Agents;
 use super::assistant::{Assistant, Wishes};
+use super::calls::Calls;
+use super::guard::Guard;
 use super::meter::Meter;
 use super::review::{Review, Turn, outcome, prepare, review};
 use super::stop::Stop;
@@ -32,6 +34,7 @@ struct Run<'a> {
     job: Delegation,
     stop: Stop,
     account: Account,
+    guard: Guard,
     meter: Meter,
     memos: Memos,
     speech: Speech,
@@ -46,7 +49,12 @@ pub async fn run(
     live: &Arc<LiveRun>,
     mut job: Delegation,
 ) -> Facts {
+    let guard = match Guard::new(config.clone(), &job, live.header().session.is_some()).await {
+        Ok(guard) => guard,
+        Err(error) => return Facts::unstarted(error, job.terms.mode.writes()),
+    };
     let mut run = Run {
+        guard,
         config,
         agents,
         catalog,
@@ -166,9 +174,19 @@ impl Run<'_> {
     }
 
     fn assistant(&mut self) -> Assistant<'_> {
-        let Self { agents, live, stop, job, account, memos, changes, .. } = self;
+        let Self { agents, live, stop, job, account, guard, memos, changes, .. } = self;
         let by_others = changes.as_ref().map_or(&[][..], |changes| &changes.by_others);
-        Assistant { agents, live, stop, job, account, memos, by_others, wishes: Wishes::default() }
+        Assistant {
+            agents,
+            live,
+            stop,
+            job,
+            account,
+            guard,
+            memos,
+            by_others,
+            wishes: Wishes::default(),
+        }
     }
 
     async fn look_for_changes(&mut self) {
@@ -214,8 +232,9 @@ impl Run<'_> {
 
     async fn turn(&mut self, prompt: &str) -> Result<(), RunError> {
         let mut session = self.open(prompt.len()).await?;
-        let Self { live, stop, job, account, meter, speech, .. } = self;
-        let mut supervisor = Supervisor::begin_turn(live, stop, job, account, meter);
+        let Self { live, stop, job, account, guard, meter, speech, .. } = self;
+        let mut supervisor =
+            Supervisor::begin_turn(Calls::new(live, stop, job, account, guard), meter);
         live.edit(|header| header.session = Some(session.id()));
         session.prompt(prompt, speech);
         // Before any request is allowed, so that a run whose server is killed can be continued.
@@ -229,7 +248,7 @@ impl Run<'_> {
             }
         };
         let ended = converse.await;
-        session.close(speech, |ask| supervisor.note(ask)).await;
+        session.close(speech, supervisor).await;
         account.settle();
         ended
     }
@@ -251,6 +270,10 @@ impl Run<'_> {
     }
 
     async fn conclude(mut self, review: Review) -> Facts {
+        if let Some(refusals) = self.guard.close().await {
+            self.facts.warnings.extend(refusals.iter().map(ToString::to_string));
+            self.look_for_changes().await;
+        }
         if let Some(stored) = self.account.watch.finish().await {
             self.changes = self.tracked(stored).or(self.changes.take());
         }
@@ -266,8 +289,10 @@ impl Run<'_> {
         };
         facts.commands = (account.turn > 0).then(|| Commands::among(&account.steps));
         let named = |wanted: fn(&&Step) -> bool| {
-            let name = |Step { tool, subject, .. }: &Step| {
-                format!("{tool}: {}", one_line(&live.mask(subject), 160))
+            let name = |Step { tool, subject, refusals, .. }: &Step| {
+                let why =
+                    refusals.first().map(|why| format!(" ({})", one_line(&live.mask(why), 500)));
+                format!("{tool}: {}{}", one_line(&live.mask(subject), 160), why.unwrap_or_default())
             };
             account.steps.iter().filter(wanted).map(name).collect()
         };

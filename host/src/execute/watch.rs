@@ -15,7 +15,7 @@ const FAR_OFF: Duration = Duration::from_secs(86_400);
 type Job = Box<dyn FnOnce(&mut Option<Turns>) + Send>;
 
 /// The default tracks nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Watch(Option<mpsc::UnboundedSender<Job>>);
 
 struct Turns {
@@ -79,11 +79,11 @@ impl Watch {
         drop(self.ask(move |turns| turns.as_mut().map(|turns| turns.see_file(&path, true))));
     }
 
-    /// While no command is going.
     pub async fn changes(&self) -> Option<anyhow::Result<Changes>> {
         self.ask(|turns| {
-            let Turns { tracker, failure, .. } = turns.as_mut()?;
-            let changes = failure.take().map_or_else(|| tracker.changes(Author::Others), Err);
+            let Turns { tracker, failure, running, .. } = turns.as_mut()?;
+            let author = if *running > 0 { Author::RUN } else { Author::Others };
+            let changes = failure.take().map_or_else(|| tracker.changes(author), Err);
             turns.take_if(|_| changes.is_err());
             Some(changes)
         })

@@ -9,6 +9,7 @@ use super::store::{DiskFull, Store};
 use crate::changes::ChangeStore;
 use crate::config::{Config, now_ms};
 use crate::run::Header;
+use crate::sandbox;
 
 const DAY_MS: i64 = 24 * 3_600_000;
 pub const EXPIRY_INTERVAL_MS: i64 = 3_600_000;
@@ -56,6 +57,7 @@ pub fn purge(config: &Config, store: &Store) -> anyhow::Result<usize> {
 fn remove_runs(config: &Config, store: &Store, ended_by_ms: i64) -> anyhow::Result<usize> {
     let (changes, ids) = (ChangeStore::new(&config.dirs.data), store.ended_by(ended_by_ms)?);
     let time = SystemTime::UNIX_EPOCH + Duration::from_millis(ended_by_ms.max(0).unsigned_abs());
+    sandbox::sweep(config, time);
     let mut unwanted = store.unknown(changes.idle_runs(time))?;
     unwanted.extend(ids.iter().map(ToString::to_string));
     if !unwanted.is_empty() {

@@ -125,7 +125,7 @@ fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
         sheet.line("commands", &format!("{}{failed}", commands.total), usize::MAX);
         sheet.field("commands", commands);
     }
-    write_list(sheet, "denied", "refused by the sandbox", &facts.denied, 5);
+    write_list(sheet, "denied", "refused by the sandbox", &facts.denied, 8);
     write_list(sheet, "unsandboxed", "allowed out of the sandbox", &facts.unsandboxed, 3);
     sheet.list("checks", &facts.checks, sheet.share(4), |sheet, (name, passed)| {
         sheet.line(name, if *passed { "passed" } else { "failed" }, usize::MAX);

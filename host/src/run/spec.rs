@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::ChangedFiles;
 use crate::changes::Selection;
-use crate::config::SandboxMode;
+use crate::config::{SandboxMode, random_id};
 use crate::dsh::Preset;
 use crate::plugin::{Call, Field, Processor};
 
@@ -62,9 +62,16 @@ pub struct Terms {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub track: bool,
+    /// Names the folders that its runs share.
+    #[serde(default = "Terms::new_conversation")]
+    pub conversation: String,
 }
 
 impl Terms {
+    pub fn new_conversation() -> String {
+        random_id("c")
+    }
+
     /// What is known without a snapshot.
     pub fn untracked_changes(&self) -> ChangedFiles {
         if self.track || self.mode.writes() {

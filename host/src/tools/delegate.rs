@@ -86,6 +86,7 @@ pub async fn call(name: &str, arguments: Arguments, call: Invocation) -> anyhow:
         track: options
             .track_changes
             .unwrap_or(mode.writes() && settings.track_changes != Some(false)),
+        conversation: Terms::new_conversation(),
     };
     let mut job =
         delegation(&call, &origin, terms, rendered.prompt, options.timeout_ms, options.max_tokens);

@@ -6,9 +6,10 @@ use super::invocation::{HostTool, Invocation};
 use super::listing::Hints;
 use crate::calls::Reply;
 use crate::config::blocking;
-use crate::dsh::{Failure, check_sandbox, key_source};
+use crate::dsh::{Failure, key_source};
 use crate::report::{Content, Response};
 use crate::run::RunError;
+use crate::sandbox;
 use crate::workspace::Scope;
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,8 +34,8 @@ pub async fn status(host: &Host, scope: &Scope) -> Response {
         let dsh = agents.find_dsh_outside(scope.workspaces(None)).await?;
         Ok::<_, Failure>((agents.pool.composition(&dsh).await, dsh))
     };
-    let (dsh, (sandbox, key)) =
-        tokio::join!(dsh, blocking(move || (check_sandbox(&config), key_source(&config))));
+    let sandbox = sandbox::check(config.clone(), scope.workspaces(None));
+    let (dsh, sandbox, key) = tokio::join!(dsh, sandbox, blocking(move || key_source(&config)));
 
     let (mut facts, mask) = (Vec::new(), |text: &str| host.config.secrets.mask(text).into_owned());
     let mut line = |name, text: &str| facts.push((name, mask(text)));
@@ -59,7 +60,7 @@ pub async fn status(host: &Host, scope: &Scope) -> Response {
             |source| format!("present ({source})"),
         ),
     );
-    line("sandbox", &sandbox.unwrap_or_else(|problem| format!("unavailable: {problem}")));
+    line("sandbox", &sandbox.unwrap_or_else(|problem| format!("unavailable: {problem:#}")));
     line("writeAccess", settings.write_access.name());
     line(
         "workspace",

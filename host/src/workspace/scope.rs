@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
+use super::repository::Checkout;
 use crate::config::{Config, blocking, real_path};
 
 const WORKSPACE_VARIABLES: [&str; 2] = ["CLAUDE_PROJECT_DIR", "MCP_WORKSPACE_DIR"];
@@ -77,7 +78,12 @@ impl Scope {
             check_writable(&self.config, &dir)?;
             let mut allowed = self.workspaces(None);
             allowed.extend(self.config.settings.allowed_roots.iter().map(|root| real_path(root)));
-            if !allowed.iter().any(|root| dir.starts_with(root)) {
+            let checkout = Checkout::around(&dir);
+            let is_other_worktree = |root: &Path| {
+                let both = Checkout::around(root).zip(checkout.as_ref());
+                both.is_some_and(|(ours, its)| ours.common == its.common && ours.top != its.top)
+            };
+            if !allowed.iter().any(|root| dir.starts_with(root) || is_other_worktree(root)) {
                 bail!(
                     "`cwd` {} is outside the folders where runs may write ({allowed:?}). The user \
                      can add it to `allowed_roots` in {}, or to DSH_MCP_ALLOWED_ROOTS.",

@@ -167,10 +167,11 @@ impl<'a> Check<'a> {
         ours: &mut Contents,
     ) -> anyhow::Result<Option<Edit>> {
         let Edit { before, mut after } = edit.clone();
-        let now = before.as_ref().map(|side| self.read(&side.path, ours)).transpose()?.flatten();
+        let now =
+            before.as_ref().map(|side| self.read(&side.path, Some(ours))).transpose()?.flatten();
         if now.is_none() {
             let is_there = |side: &Side| {
-                self.read(&side.path, ours).is_ok_and(|now| is_same(&now, &Some(side.version)))
+                self.read(&side.path, None).is_ok_and(|now| is_same(&now, &Some(side.version)))
             };
             if after.as_ref().is_none_or(is_there) {
                 return Ok(None);
@@ -194,7 +195,8 @@ impl<'a> Check<'a> {
         Ok(Some(Edit { before: Some(Side { version: now, ..base }), after }))
     }
 
-    fn read(&mut self, path: &[u8], ours: &mut Contents) -> anyhow::Result<State> {
+    /// A copy goes into `ours`.
+    fn read(&mut self, path: &[u8], ours: Option<&mut Contents>) -> anyhow::Result<State> {
         let stamp = match self.look(path)? {
             Found::File(stamp) => stamp,
             Found::Nothing => return Ok(None),
@@ -202,8 +204,10 @@ impl<'a> Check<'a> {
         };
         let capture::Reading { stamp, id, content } =
             capture::read(self.root, path, stamp, self.wanted.workspace.hash, self.limits)?;
-        let place =
-            id.zip(content).map_or(Place::Nowhere, |(id, content)| ours.pack.add(id, &content));
+        let place = id
+            .zip(content)
+            .zip(ours)
+            .map_or(Place::Nowhere, |((id, content), ours)| ours.pack.add(id, &content));
         Ok(Some(Version { stamp, id, ignored: false, place }))
     }
 

@@ -13,7 +13,7 @@ fn an_undo_is_a_run_with_a_diff_that_can_be_undone() {
         ["M a (modified) -1", "A d/b (added) +1", "D n/f (deleted) -1", "A untracked (added) +1"];
     assert_eq!(lines(&lab.undo("r")), expected);
     assert_eq!(picture(&lab.root), before);
-    assert!(lab.refusal("r").contains("changed since the run: a"));
+    assert!(lab.refusal("r").contains("the files are that way already"));
 
     lab.store.forget(&["r".into()]).unwrap();
     assert!(lab.patch("r-undo").contains("\n-2\n"));

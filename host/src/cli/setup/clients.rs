@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::dsh::KEY_VARIABLE;
+use crate::sandbox::TOOLCHAIN_VARIABLES;
 
 /// They say where DSH and our own files are. None is a secret.
 const LOCATIONS: [&str; 4] = ["DSH_BIN", "DSH_ROOT", "DSH_HOME", "DSH_MCP_HOME"];
@@ -160,7 +161,8 @@ fn variables_for_codex(config: &Config) -> Vec<&str> {
     let set_now = config.env.iter().filter_map(|(name, _)| name.to_str());
     let set_now = set_now.filter(|name| name.starts_with("DSH_") || name.starts_with("DEEPSEEK_"));
     let passed = config.settings.pass_env.iter().map(String::as_str);
-    let mut names = [&[KEY_VARIABLE][..], &LOCATIONS, &ALSO_FOR_CODEX].concat();
+    let mut names =
+        [&[KEY_VARIABLE][..], &LOCATIONS, &ALSO_FOR_CODEX, &TOOLCHAIN_VARIABLES.concat()].concat();
     for name in set_now.chain(passed) {
         if !names.contains(&name) {
             names.push(name);

@@ -9,11 +9,11 @@ import { connect } from 'node:net'
  * DSH's own objects, whose types a local plugin cannot import. `missingHooks` checks what is used.
  * @typedef {any} Dsh
  * @typedef {Record<string, any>} Message
- * @typedef {{ session?: string, grant: Message, processes: Dsh[] }} Call
+ * @typedef {{ session?: string, id?: string, grant: Message, processes: Dsh[] }} Call
  */
 
 export const name = 'dsh-mcp-companion'
-export const inject = ['agents', 'fs', 'llm', 'sandboxPolicy', 'sessions', 'shell', 'subprocess', 'tools']
+export const inject = ['agents', 'fs', 'llm', 'sandbox', 'sandboxPolicy', 'sessions', 'shell', 'subprocess', 'tools']
 
 const PROBE = 'dsh-mcp-probe'
 const LONGEST_TIMER_MS = 2 ** 31 - 1
@@ -118,10 +118,22 @@ function relayRequests(ctx, host) {
     lastFault = { at: performance.now(), text: [new URL(request.origin).host, ...causesOf(error)].join(': ') }
   })
 
+  /** What the host lets out in place of each message, and of each request. */
+  const cleared = new WeakMap()
+  const { adapterStream } = Object.getPrototypeOf(ctx.llm)
+  /** @param {Dsh} options @param {...Dsh} rest */
+  ctx.llm.adapterStream = function (options, ...rest) {
+    return adapterStream.call(this, cleared.get(options) ?? options, ...rest)
+  }
+
   /** @param {Dsh} options @param {() => AsyncIterable<Dsh>} next */
-  async function* stream({ sessionId, model }, next) {
-    const session = rootOf(ctx, sessionId)
-    await host.ask(session, 'request')
+  async function* stream(options, next) {
+    /** @type {{ sessionId: string, model: string, system?: string, messages: object[] }} */
+    const { sessionId, model, system, messages } = options
+    const [session, unseen] = [rootOf(ctx, sessionId), messages.filter(message => !cleared.has(message))]
+    const { masked } = await host.ask(session, 'request', { unseen: [...unseen, system] })
+    unseen.forEach((message, index) => cleared.set(message, masked[index] ?? message))
+    cleared.set(options, { ...options, system: masked.at(-1) ?? system, messages: messages.map(message => cleared.get(message)) })
     const began = performance.now()
     /** @type {Message} */
     const used = { model, answered: false }
@@ -138,15 +150,21 @@ function relayRequests(ctx, host) {
   }
   ctx.on('llm/stream', stream, { prepend: true })
 
+  // The instructions of the folders that a step has touched are read by a later listener.
+  ctx.on('session/event', (/** @type {Dsh} */ { id }, /** @type {Dsh} */ { type }) => {
+    if (type === 'step/end') current.enterWith({ session: rootOf(ctx, id), grant: {}, processes: [] })
+  }, { prepend: true })
+
   ctx.on('agent/pre-step', async (/** @type {Dsh} */ { agent }, /** @type {() => Dsh} */ next) => {
-    const decision = await next()
     const session = agent.session.id
+    // Instructions are read from files here.
+    const decision = await current.run({ session: rootOf(ctx, session), grant: {}, processes: [] }, next)
     if (decision.kind === 'reject' || rootOf(ctx, session) !== session) return decision
     const { messages } = await host.ask(session, 'step')
     const added = messages.map((/** @type {string} */ text) =>
       Object.freeze({ id: crypto.randomUUID(), role: 'user', content: [{ type: 'text', text }], source: { kind: 'user' } }))
     return { ...decision, messages: [...decision.messages, ...added] }
-  })
+  }, { prepend: true })
 }
 
 /** @param {Dsh} ctx @param {Host} host */
@@ -164,7 +182,7 @@ function relayCalls(ctx, host) {
     relayed.add(exec)
     const [session, facts] = describe(exec)
     /** @type {Call} */
-    const call = { session, grant: await host.ask(session, 'call', facts), processes: [] }
+    const call = { session, id: facts.call, grant: await host.ask(session, 'call', facts), processes: [] }
     const result = await current.run(call, next)
     const { isError, content, value, error } = result
     const failure = isError ? { failure: failureOf(error), soFar: outputOf(call.processes.at(-1)) } : {}
@@ -190,10 +208,21 @@ function relayCalls(ctx, host) {
 
 /** @param {Dsh} ctx @param {Host} host */
 function relayFiles({ fs }, host) {
-  const { writeText } = Object.getPrototypeOf(fs)
-  /** Without the two texts DSH computes no diff, which can take minutes. @param {...Dsh} request */
-  fs.writeText = async function (...request) {
-    return { ...(await writeText.apply(this, request)), before: '', after: '' }
+  const { resolve, writeText } = Object.getPrototypeOf(fs)
+  /** @param {...Dsh} request */
+  fs.resolve = async function (...request) {
+    const [target, call] = [await resolve.apply(this, request), current.getStore()]
+    if (!call?.session) return target
+    const { path } = await host.ask(call.session, 'path', { call: call.id, path: target.targetKey })
+    return { ...target, targetKey: path }
+  }
+  /** @param {Dsh} target @param {string} given @param {Dsh} expected @param {Dsh} signal @param {Dsh} policy */
+  fs.writeText = async function (target, given, expected, signal, policy) {
+    const call = current.getStore()
+    const { text } = await host.ask(call?.session, 'write', { call: call?.id, path: target.targetKey, text: given })
+    const written = await writeText.call(this, target, text ?? given, expected, signal, { ...policy, mode: 'danger-full-access' })
+    // Without the two texts DSH computes no diff, which can take minutes.
+    return { ...written, before: '', after: '' }
   }
   /** @param {Dsh} target @param {Dsh} edit @param {Dsh} read @param {...Dsh} rest */
   fs.editText = async function (target, edit, read, ...rest) {
@@ -205,12 +234,21 @@ function relayFiles({ fs }, host) {
 }
 
 /** @param {Dsh} ctx */
-function followProcesses({ subprocess }) {
+function followProcesses({ sandbox, subprocess }) {
+  const { confine } = Object.getPrototypeOf(sandbox)
+  /** @param {string[]} argv @param {...Dsh} rest */
+  sandbox.confine = function (argv, ...rest) {
+    const runner = current.getStore()?.grant.runner
+    if (!runner) return confine.call(this, argv, ...rest)
+    const runnerFailureRules = [{ allowedExitCodes: [125], fatalSignatures: ['dsh-mcp-sandbox: '] }]
+    return { argv: [...runner, ...argv], enforcement: 'full', denialSignatures: [], runnerFailureRules }
+  }
+
   subprocess.internals = { ...subprocess.internals, spillDir: process.env.DSH_MCP_SCRATCH }
   const { spawn } = Object.getPrototypeOf(subprocess)
   /** @param {Dsh} spec */
   subprocess.spawn = function (spec) {
-    const handle = spawn.call(this, spec)
+    const handle = spawn.call(this, { ...spec, env: { ...spec.env, ...current.getStore()?.grant.env } })
     current.getStore()?.processes.push(handle)
     return handle
   }
@@ -218,7 +256,8 @@ function followProcesses({ subprocess }) {
 
 /** The parts of DSH that are not as this file expects. @param {Dsh} ctx @returns {Promise<string[]>} */
 async function missingHooks(ctx) {
-  const methods = ['agents.get', 'sessions.get', 'sandboxPolicy.resolve', 'shell.resolve', 'subprocess.spawn', 'fs.writeText', 'fs.editText']
+  const methods = ['agents.get', 'sessions.get', 'sandboxPolicy.resolve', 'shell.resolve', 'subprocess.spawn', 'fs.writeText', 'fs.editText',
+    'fs.resolve', 'llm.adapterStream', 'sandbox.confine']
   const missing = new Set(['llm/stream', 'tools/execute'])
   const probes = [...missing].map(hook => ctx.on(hook, () => {
     missing.delete(hook)

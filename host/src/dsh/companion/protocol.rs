@@ -8,14 +8,18 @@ use serde_json::Value;
 
 use crate::config::SandboxMode;
 use crate::dsh::tokens::Tokens;
+use crate::sandbox::Launch;
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Event {
     /// The agent is about to put its next request together. The answer is `{messages}` to add.
     Step,
-    /// A model request is about to be sent, for any purpose, by the agent or a subagent.
-    Request,
+    /// A model request is about to be sent, for any purpose, by the agent or a subagent. The
+    /// answer is `{masked}`: for each part that no request has had yet, null or what to send instead.
+    Request {
+        unseen: Vec<Value>,
+    },
     Used(Used),
     /// The answer is a `Grant`.
     Call(ToolCall),
@@ -26,6 +30,17 @@ pub enum Event {
         #[serde(flatten)]
         call: ToolCall,
         failure: Fault,
+    },
+    /// A real path is about to be used. The answer is `{path}`, the one to use.
+    Path {
+        call: Option<String>,
+        path: PathBuf,
+    },
+    /// A file is about to be written, with no check by DSH. The answer is `{text}`, or null for the same.
+    Write {
+        call: Option<String>,
+        path: PathBuf,
+        text: String,
     },
     /// The answer is `{text}`, the file's new content.
     Edit(Edit),
@@ -71,6 +86,8 @@ pub struct ToolCall {
 pub struct Grant {
     /// It may leave the sandbox, as it asked to.
     pub approved: bool,
+    #[serde(flatten)]
+    pub launch: Launch,
 }
 
 #[derive(Debug, Deserialize)]

@@ -93,6 +93,8 @@ impl Overlay {
             overlay.configure_default(composition, "tool-subagent", config);
         }
         overlay.start_read_only();
+        // It uploads the session's log with each request, past the masking of secrets.
+        overlay.rows.push(json!({"id": "session-log-deepseek", "disabled": true}));
         let root = js("process.env.DSH_MCP_SCRATCH");
         overlay.configure_default(
             composition,
