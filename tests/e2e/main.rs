@@ -21,6 +21,34 @@ macro_rules! on_each_dsh {
     )+};
 }
 
+/// Makes a test of each function for each way of confining, and for the oldest DSH.
+#[cfg(target_os = "linux")]
+macro_rules! in_each_sandbox {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn bubblewrap() {
+                super::$test(super::World::new().await).await;
+            }
+
+            #[tokio::test]
+            async fn unprivileged() {
+                super::$test(super::World::unprivileged().await).await;
+            }
+
+            #[tokio::test]
+            async fn landlock() {
+                super::$test(super::World::without_bubblewrap().await).await;
+            }
+
+            #[tokio::test]
+            async fn oldest_dsh() {
+                super::$test(super::World::with_old_dsh().await).await;
+            }
+        }
+    )+};
+}
+
 mod access;
 #[cfg(unix)]
 mod authors;
@@ -37,6 +65,8 @@ mod doctor;
 mod dsh_config;
 #[cfg(unix)]
 mod endurance;
+#[cfg(target_os = "linux")]
+mod fan_out;
 mod history;
 mod http;
 mod introspection;

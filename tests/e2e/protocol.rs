@@ -4,15 +4,17 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::support::*;
 
-const DEFAULT_TOOLS: [&str; 9] = [
+const DEFAULT_TOOLS: [&str; 11] = [
     "delegate_to_dsh",
     "dsh_investigate",
     "dsh_fix",
     "dsh_execute",
+    "dsh_batch",
     "dsh_continue",
     "dsh_result",
     "dsh_cancel",
     "dsh_undo",
+    "dsh_apply",
     "dsh_status",
 ];
 
@@ -29,7 +31,7 @@ async fn both_generations_list_the_same_few_honest_tools() {
         let client = world.serve_as(Options { stateless, ..Options::default() }).await;
         let tools = client.tools().await;
         assert_eq!(client.tool_names().await, DEFAULT_TOOLS);
-        assert!(json!({"tools": tools}).to_string().len() <= 10_000);
+        assert!(json!({"tools": tools}).to_string().len() <= 12_000);
         let read_only = tools.iter().filter(|tool| tool["annotations"]["readOnlyHint"] == true);
         assert_eq!(
             Value::from_iter(read_only.map(|tool| tool["name"].clone())),

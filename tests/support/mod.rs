@@ -17,7 +17,7 @@ pub use model::{Model, bash, gate, http_error, read, say, script, tool, write};
 pub use real_client::{Brand, RealClient};
 pub use report::{Output, Report, assert_has, assert_lacks};
 pub use serde_json::{Value, json};
-pub use world::{KEY, World, dsh_executable, required_path, signal};
+pub use world::{KEY, World, dsh_executable, real_folder, required_path, signal};
 
 /// Only a hang takes this long, however busy the machine is.
 pub const HANG: Duration = Duration::from_secs(120);

@@ -302,3 +302,9 @@ pub fn signal(id: u32, signal: Signal) -> bool {
     );
     system.process(id).and_then(|process| process.kill_with(signal)) == Some(true)
 }
+
+/// The folder of a toolchain's programs, behind any shim, which would look for it in the scratch home.
+pub fn real_folder(program: &str, arguments: &[&str]) -> PathBuf {
+    let said = Output::from(std::process::Command::new(program).args(arguments).output().unwrap());
+    Path::new(said.ok(&[]).stdout.trim()).join("bin")
+}

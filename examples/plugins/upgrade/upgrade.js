@@ -1,16 +1,16 @@
 // A tool, `dsh_upgrade`, that reads package.json to write its prompt, and has the built-in
 // `delegation` plugin verify the project's own test script.
 
-import { listDir, read } from "dsh:plugin/workspace@0.1.0";
+import { listDir, read } from "dsh:plugin/workspace@0.1.1";
 
-/** @typedef {import("dsh:plugin/types@0.1.0").Call} Call */
+/** @typedef {import("dsh:plugin/types@0.1.1").Call} Call */
 /** @typedef {Record<string, Record<string, string> | undefined>} PackageJson */
 
 const SECTIONS = ["dependencies", "devDependencies", "optionalDependencies"];
 const LOCK_FILES = { "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun" };
 const MAX_READ = 1 << 20;
 
-/** @type {typeof import("dsh:plugin/about@0.1.0")} */
+/** @type {typeof import("dsh:plugin/about@0.1.1")} */
 export const about = {
   describe: () => ({
     description: "Upgrades an npm dependency, and verifies the project's tests",
@@ -19,7 +19,7 @@ export const about = {
   }),
 };
 
-/** @type {typeof import("dsh:plugin/templates@0.1.0")} */
+/** @type {typeof import("dsh:plugin/templates@0.1.1")} */
 export const templates = {
   tools: () => [
     {

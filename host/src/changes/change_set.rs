@@ -37,6 +37,9 @@ pub struct ChangeSet {
     /// The files whose edits hold lines of others', which could not be told apart.
     #[serde(deserialize_with = "appended")]
     pub entangled: Vec<Vec<u8>>,
+    /// When an apply made it, in nanoseconds; else 0.
+    #[serde(deserialize_with = "appended")]
+    pub applied: i64,
 }
 
 /// Content that existed before the run, is no longer where it was, and was not kept.

@@ -14,6 +14,8 @@ pub struct Limits {
     pub hashed_ignored_file: u64,
     /// What one snapshot reads beyond what git holds, smallest files first.
     pub snapshot: u64,
+    /// An isolated run's copy of the workspace.
+    pub copy: u64,
     /// Everything under the data directory.
     pub total: u64,
     /// Files and folders in one workspace.
@@ -31,6 +33,7 @@ impl Default for Limits {
             hashed_file: 128 * MIB,
             hashed_ignored_file: MIB,
             snapshot: 512 * MIB,
+            copy: 4096 * MIB,
             total: 2048 * MIB,
             entries: 1_000_000,
             inventory: 5_000,

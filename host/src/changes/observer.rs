@@ -1,6 +1,7 @@
 //! Looking at the workspace again and again, to find what has changed since the last look.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use cap_std::fs::Dir;
 
@@ -17,6 +18,8 @@ use super::storage::Storage;
 pub struct Observer {
     pub storage: Storage,
     pub baseline: Baseline,
+    /// The workspace, or its copy.
+    pub root: PathBuf,
     seen: Seen,
     /// Files in ignored folders, which no snapshot has and which are looked at one by one.
     hidden: BTreeSet<Vec<u8>>,
@@ -30,7 +33,13 @@ pub struct Sight {
 
 impl Observer {
     pub fn new(storage: &Storage, baseline: Baseline) -> Self {
-        Self { storage: storage.clone(), baseline, seen: Seen::default(), hidden: BTreeSet::new() }
+        Self {
+            root: os_path(&baseline.workspace.root).into(),
+            storage: storage.clone(),
+            baseline,
+            seen: Seen::default(),
+            hidden: BTreeSet::new(),
+        }
     }
 
     pub fn last_seen(&self, path: &[u8]) -> State {
@@ -40,7 +49,7 @@ impl Observer {
     /// New content goes to `pack`. Without `wants_moves`, the sight may lack them.
     pub fn look(&mut self, pack: &mut Pack, wants_moves: bool) -> anyhow::Result<(News, Sight)> {
         let Baseline { workspace, snapshot: first, .. } = &self.baseline;
-        let (root, limits) = (os_path(&workspace.root), &self.storage.limits);
+        let (root, limits) = (self.root.clone(), &self.storage.limits);
         let (dir, mut sight, mut read) = (open_root(&root)?, Sight::default(), Vec::new());
         if let Some(dir) = &dir {
             sight.now = scan::later(&tree(dir, &root, &self.storage), &workspace.prefix, first)?;
@@ -63,7 +72,7 @@ impl Observer {
 
     /// At one file and the folders that hold it, even in an ignored folder.
     pub fn look_at(&mut self, path: &[u8], pack: &mut Pack) -> anyhow::Result<News> {
-        let dir = open_root(&os_path(&self.baseline.workspace.root))?;
+        let dir = open_root(&self.root)?;
         Ok(dir.map(|dir| self.look_in(&dir, path, pack)).unwrap_or_default())
     }
 

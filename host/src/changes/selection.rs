@@ -72,13 +72,14 @@ impl Chosen {
 
 /// Several runs as one, less what others did between them.
 pub fn sum(
-    runs: Vec<(ChangeSet, Contents)>,
+    runs: impl Iterator<Item = anyhow::Result<(ChangeSet, Contents)>>,
     storage: &Storage,
 ) -> anyhow::Result<(ChangeSet, Contents)> {
     let limits = &storage.limits;
     let mut all = Contents::new(Pack::temporary(storage)?, &[], limits.git_patience);
     let (mut ledger, mut rest) = (Ledger::default(), ChangeSet::default());
-    for (set, mut contents) in runs {
+    for run in runs {
+        let (set, mut contents) = run?;
         for mut edit in set.edits {
             if edit.is_bare_move(limits) {
                 let origin = edit.before.as_ref().map(|side| &side.path[..]);

@@ -10,6 +10,7 @@ use super::baseline::Baseline;
 use super::change_set::ChangeSet;
 use super::contents::{Contents, Pack};
 use super::files::{open_root, os_path};
+use super::held::{Held, held_name};
 use super::listing::{Changes, FileChange};
 use super::patch::{self, Mask};
 use super::renames;
@@ -36,6 +37,34 @@ impl ChangeStore {
         Tracker::begin(&self.storage, run_id, root)
     }
 
+    pub fn held(&self, run_id: &str) -> Held {
+        Held::new(&self.storage, run_id)
+    }
+
+    /// Stores what these runs have landed as the changes of `run_id`. None if nothing has.
+    pub fn combine(&self, runs: &[String], run_id: &str) -> anyhow::Result<Option<Changes>> {
+        let landed = runs.iter().filter(|run| self.is_finished(run));
+        let landed = landed.map(|run| self.change_set(run).map(|set| (set, run)));
+        let mut landed = landed.collect::<anyhow::Result<Vec<_>>>()?;
+        if landed.is_empty() {
+            return Ok(None);
+        }
+        landed.sort_by_key(|(set, _)| set.applied);
+        let open = |(set, run): (ChangeSet, &String)| {
+            let contents = self.contents(run, &set);
+            Ok((set, contents))
+        };
+        let (mut set, mut all) = sum(landed.into_iter().map(open), &self.storage)?;
+        let mut own = self.contents(run_id, &set);
+        for side in
+            set.edits.iter_mut().flat_map(|edit| edit.before.iter_mut().chain(&mut edit.after))
+        {
+            own.adopt(&mut side.version, &mut all)?;
+        }
+        self.storage.write(run_id, Stored::End, &set)?;
+        Ok(Some(summarize(&set, &mut own, &self.storage.limits)))
+    }
+
     /// Takes up a run whose server ended before it finished.
     pub fn resume(&self, run_id: &str) -> anyhow::Result<Tracker> {
         check_run_id(run_id)?;
@@ -53,13 +82,13 @@ impl ChangeStore {
     /// A patch for `git apply`, which does not depend on the workspace's present state. Of a run that
     /// is going, it has the changes so far.
     pub fn diff(&self, runs: impl Into<Selection>, mask: Mask) -> anyhow::Result<String> {
-        let (set, mut contents) = self.open(&runs.into(), Self::latest)?;
+        let (set, mut contents) = self.open(&runs.into(), true)?;
         patch::patch(&set, &mut contents, &self.storage.limits, mask)
     }
 
     /// The files that a run has changed so far.
     pub fn files(&self, run_id: &str) -> anyhow::Result<Vec<FileChange>> {
-        let (set, mut contents) = self.open(&run_id.into(), Self::latest)?;
+        let (set, mut contents) = self.open(&run_id.into(), true)?;
         Ok(summarize(&set, &mut contents, &self.storage.limits).files)
     }
 
@@ -75,7 +104,7 @@ impl ChangeStore {
         undo_run_id: &str,
     ) -> anyhow::Result<Changes> {
         let (selection, limits) = (selection.into(), &self.storage.limits);
-        let (run, mut theirs) = self.open(&selection, Self::change_set)?;
+        let (run, mut theirs) = self.open(&selection, false)?;
         self.check_unused(undo_run_id)?;
         let path = os_path(&run.workspace.root);
         let root = open_root(&path)?.with_context(|| {
@@ -91,7 +120,9 @@ impl ChangeStore {
         let names = apply::Names { source: selection.to_string(), run_id: undo_run_id.into() };
         let (done, left) = match recovered.iter().find(|it| it.finished(&names.source)) {
             Some(earlier) => (self.take_over(&earlier.names.run_id, undo_run_id)?, Vec::new()),
-            None => apply::apply(&self.storage, &root, &undo.reverse, &mut theirs, names)?,
+            None => {
+                apply::apply(&self.storage, &root, &undo.reverse, &mut theirs, names, |_, _| ())?
+            }
         };
         let mut changes = summarize(&done, &mut self.contents(undo_run_id, &done), limits);
         changes.alarms.extend(run.lost_references);
@@ -134,17 +165,31 @@ impl ChangeStore {
     fn open(
         &self,
         selection: &Selection,
-        read: fn(&Self, &str) -> anyhow::Result<ChangeSet>,
+        takes_unfinished: bool,
     ) -> anyhow::Result<(ChangeSet, Contents)> {
+        let read = if takes_unfinished { Self::latest } else { Self::change_set };
         let open = |run_id: &String| {
-            let set = read(self, run_id)?;
-            let contents = self.contents(run_id, &set);
+            let name = if takes_unfinished && !self.is_finished(run_id) {
+                self.stored_name(run_id)
+            } else {
+                run_id.clone()
+            };
+            let set = read(self, &name)?;
+            let contents = self.contents(&name, &set);
             Ok((set, contents))
         };
         match &selection.runs[..] {
             [only] => open(only),
-            runs => sum(runs.iter().map(open).collect::<anyhow::Result<_>>()?, &self.storage),
+            runs => sum(runs.iter().map(open), &self.storage),
         }
+    }
+
+    /// Where an unfinished or unlanded run's changes are.
+    fn stored_name(&self, run_id: &str) -> String {
+        let is_isolated = [Stored::Start, Stored::End]
+            .iter()
+            .any(|kind| self.storage.path(&held_name(run_id), *kind).exists());
+        if is_isolated { held_name(run_id) } else { run_id.into() }
     }
 
     /// A run that has published nothing has changed nothing.

@@ -2,20 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
 
-use super::baseline::{Baseline, workspace_name};
+use super::baseline::{Baseline, tree, workspace_name};
 use super::change_set::{ChangeSet, Edit};
 use super::contents::{Contents, Pack};
-use super::files::{CLOCK_TICK, join, nanos, os_path, relative};
+use super::files::{CLOCK_TICK, join, nanos, open_root, os_path, relative};
+use super::landings::Landings;
 use super::ledger::Ledger;
 use super::listing::{Changes, naming};
+use super::mirror::Mirror;
 use super::observer::{Observer, Sight};
 use super::renames;
+use super::scan;
 use super::seen::News;
 use super::snapshot::{Snapshot, State, is_same};
 use super::storage::{Storage, Stored};
@@ -53,6 +57,9 @@ pub struct Tracker {
     ledger: Ledger,
     /// Each file before their first edit, and after their last.
     others: BTreeMap<Vec<u8>, [State; 2]>,
+    landings: Landings,
+    /// For a run in a copy, the `fingerprint` of the workspace when that was made.
+    copied: Option<u64>,
     is_published: bool,
     /// What the baseline's places point to, and what the change set's do.
     earlier: Contents,
@@ -76,11 +83,37 @@ impl Tracker {
         Ok(Self::new(storage, baseline, pack))
     }
 
+    /// Also returns what the copy shares with the workspace.
+    pub(super) fn begin_in_copy(
+        storage: &Storage,
+        name: &str,
+        root: &Path,
+        mirror: &Mirror,
+        is_in_use: bool,
+    ) -> anyhow::Result<(Self, Vec<PathBuf>)> {
+        let mut tracker = Self::begin(storage, name, root)?;
+        let Observer { baseline, root, .. } = &mut tracker.observer;
+        (tracker.copied, *root) = (Some(fingerprint(&baseline.snapshot)), mirror.tree());
+        let shared = mirror.fill(baseline, &mut tracker.earlier, is_in_use, &storage.limits);
+        Ok((tracker, shared.inspect_err(|_| drop(storage.remove(name, Stored::Start)))?))
+    }
+
+    /// Whether the workspace is no longer as it was copied, but for what is ignored.
+    pub fn has_origin_moved(&self) -> bool {
+        let Observer { storage, baseline: Baseline { workspace, snapshot, .. }, .. } =
+            &self.observer;
+        let root = os_path(&workspace.root);
+        let now = |dir| scan::later(&tree(&dir, &root, storage), &workspace.prefix, snapshot).ok();
+        open_root(&root).ok().flatten().and_then(now).map(|now| fingerprint(&now)) != self.copied
+    }
+
     pub(super) fn new(storage: &Storage, baseline: Baseline, pack: Pack) -> Self {
         let (run_id, repositories) = (&baseline.owner.run_id, &baseline.workspace.repositories);
         Self {
             ledger: Ledger::default(),
             others: BTreeMap::new(),
+            landings: Landings::default(),
+            copied: None,
             is_published: true,
             earlier: Contents::new(pack, repositories, storage.limits.git_patience),
             own: Contents::of_run(storage, run_id, repositories),
@@ -100,8 +133,9 @@ impl Tracker {
 
     /// The same for one file, if it lies in the workspace.
     pub fn observe_file(&mut self, path: &Path, author: Author) -> anyhow::Result<()> {
-        let root = os_path(&self.observer.baseline.workspace.root);
-        if let Some(path) = relative(&root, &real_path(path)).filter(|path| !path.is_empty()) {
+        if let Some(path) =
+            relative(&self.observer.root, &real_path(path)).filter(|path| !path.is_empty())
+        {
             let news = self.observer.look_at(&path, &mut self.own.pack)?;
             self.attribute(news, author);
         }
@@ -148,8 +182,12 @@ impl Tracker {
     }
 
     fn attribute(&mut self, News { edits, folders }: News, author: Author) {
+        if !edits.is_empty() && self.copied.is_none() {
+            self.landings.refresh(&self.observer.storage, self.observer.baseline.began);
+        }
         for mut edit in edits {
-            if author.is_the_run(&edit) {
+            let has_landed = self.landings.take(&self.observer.baseline.workspace.root, &edit);
+            if self.copied.is_some() || !has_landed && author.is_the_run(&edit) {
                 // At once, since a later command could prune git's copy.
                 self.keep(&mut edit);
                 self.ledger.record(&edit, &mut self.own);
@@ -160,7 +198,7 @@ impl Tracker {
                 }
             }
         }
-        if let Author::Run(_) = author {
+        if matches!(author, Author::Run(_)) || self.copied.is_some() {
             folders.into_iter().for_each(|edit| self.ledger.record_folder(edit));
         }
     }
@@ -191,7 +229,9 @@ impl Tracker {
         self.attribute(news, author);
         let mut set = self.own_changes();
         moves.record_in(&mut set);
-        self.note_git_changes(&now, &mut set);
+        if self.copied.is_none() {
+            self.note_git_changes(&now, &mut set);
+        }
         let gaps = self.gaps(&now);
         drop(now);
         set.edits = renames::pair(set.edits, &mut self.own);
@@ -244,4 +284,12 @@ impl Tracker {
         ];
         baseline.warnings.iter().cloned().chain(gaps.into_iter().flatten()).collect()
     }
+}
+
+fn fingerprint(snapshot: &Snapshot) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for (folder, file) in snapshot.placed_files().filter(|(_, file)| !file.version.ignored) {
+        (folder, &file.name, file.version.stamp).hash(&mut hasher);
+    }
+    hasher.finish()
 }

@@ -69,6 +69,8 @@ enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Land the changes of an isolated run, all or nothing
+    Apply { id: String },
     /// Stop a queued or running run
     Cancel { id: String },
     /// Total the tokens by day and project
@@ -122,6 +124,11 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
                     ("conversation".into(), conversation.into()),
                 ]);
                 ui::respond(&call(host, "dsh_undo", arguments).await?)
+            });
+        }
+        Command::Apply { id } => {
+            return with_host(config, async |host| {
+                ui::respond(&call(host, "dsh_apply", about(id)).await?)
             });
         }
         Command::Cancel { id } => {

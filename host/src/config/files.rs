@@ -43,3 +43,20 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     file.persist(&path)?;
     Ok(())
 }
+
+/// Removes a file or a tree, as far as it can. Go and overlay mounts leave folders that not even
+/// their owner may change.
+pub fn remove_tree(path: &Path) {
+    if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        let _ = std::fs::remove_file(path);
+    } else if std::fs::remove_dir_all(path).is_err() {
+        #[cfg(unix)]
+        let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        path.read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|entry| remove_tree(&entry.path()));
+        let _ = std::fs::remove_dir(path);
+    }
+}

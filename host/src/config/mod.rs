@@ -12,7 +12,7 @@ mod support;
 pub use credentials::{is_credential, is_secret_name};
 pub use dirs::Dirs;
 pub use environment::Environment;
-pub use files::{create_private_dir, read_if_present, real_path, write_atomically};
+pub use files::{create_private_dir, read_if_present, real_path, remove_tree, write_atomically};
 pub use prices::Price;
 pub use secrets::{MASK, Secrets, rewrite_texts};
 pub use settings::{

@@ -47,6 +47,10 @@ pub struct Wishes {
 }
 
 impl Services for Assistant<'_> {
+    fn workspace(&self) -> Option<std::path::PathBuf> {
+        Some(self.guard.root())
+    }
+
     fn serve<'a>(&'a mut self, plugin: &'a str, request: Request) -> BoxFuture<'a, ()> {
         async move {
             match request {
@@ -54,7 +58,7 @@ impl Services for Assistant<'_> {
                     drop(answer.send(self.command(plugin, &line).await))
                 }
                 Request::Digests(glob, answer) => {
-                    drop(answer.send(digests(&self.job.workdir, glob).await))
+                    drop(answer.send(digests(&self.guard.root(), glob).await))
                 }
                 Request::ChangedByOthers(answer) => drop(answer.send(paths(self.by_others))),
                 Request::Recall(answer) => {
@@ -65,6 +69,7 @@ impl Services for Assistant<'_> {
                     self.live.put_json(Text::Memos, self.memos);
                     let _ = answer.send(());
                 }
+                Request::Children(_) => {}
                 Request::ChooseModel(model, answer) => {
                     self.wishes.model = Some(model);
                     let _ = answer.send(());

@@ -80,6 +80,9 @@ impl<'a> Calls<'a> {
         }
         let grant = match step.exit() {
             Some(_) => self.guard.before_command(&step.subject, approved, self.account).await?,
+            None if SEARCHES.contains(&&*call.tool) => {
+                self.guard.before_search(self.account).await?
+            }
             None => Grant { approved, ..Grant::default() },
         };
         self.account.steps[index].unsandboxed = approved;
@@ -120,7 +123,11 @@ impl<'a> Calls<'a> {
 
     async fn escalate(&self, Step { tool, subject, .. }: &Step, folder: &Path) -> Permission {
         let is_too_long = subject.len() + folder.as_os_str().len() > LONGEST_ESCALATION;
-        if !self.job.can_ask || !self.job.terms.mode.writes() || is_too_long {
+        if !self.job.can_ask
+            || self.job.terms.isolate.is_some()
+            || !self.job.terms.mode.writes()
+            || is_too_long
+        {
             return Permission::NobodyAsked;
         }
         let run = &self.live.id;
@@ -131,9 +138,9 @@ impl<'a> Calls<'a> {
         self.live.escalate(question).await
     }
 
-    pub async fn open_path(&mut self, call: &str, path: PathBuf, responder: Responder) {
+    pub async fn open_path(&mut self, call: &str, paths: [PathBuf; 2], responder: Responder) {
         let (files, is_let_out) = (self.guard.files.clone(), self.is_let_out(call));
-        match blocking(move || if is_let_out { Ok(path) } else { files.read(&path).map(|()| path) })
+        match blocking(move || if is_let_out { Ok(paths[0].clone()) } else { files.open(paths) })
             .await
         {
             Ok(path) => responder.answer(json!({"path": path})),

@@ -12,94 +12,75 @@ use super::review::{Review, Turn, outcome, prepare, review};
 use super::stop::Stop;
 use super::supervisor::{Supervisor, check_present};
 use super::watch::Watch;
-use crate::changes::{ChangeStore, Changes, FileChange};
+use crate::changes::{ChangeStore, Changes};
 use crate::config::{Config, blocking};
-use crate::dsh::{Happening, Session, SessionSpec, Speech, Step};
+use crate::dsh::{Action, Happening, Session, SessionSpec, Speech};
 use crate::history::{BRIEFLY, LiveRun, Text};
 use crate::plugin::Catalog;
-use crate::run::{ChangedFiles, Commands, Delegation, ErrorCode, Facts, Memos, RunError};
-use crate::text::one_line;
+use crate::run::{Delegation, ErrorCode, Facts, Memos, RunError};
 
 /// After the first, and besides those that the caller's messages ask for.
 const MOST_REPAIR_TURNS: u32 = 3;
-const LONGEST_SHOWN_DIFF: usize = 2000;
 const GARBLED: &str = "Your last message holds a tool call written as text, which did not run. Make \
     the call properly, finish the task, and then give your whole answer.";
 
-struct Run<'a> {
-    config: &'a Arc<Config>,
+pub struct Run<'a> {
+    pub config: &'a Arc<Config>,
     agents: &'a Agents,
     catalog: &'a Catalog,
-    live: &'a Arc<LiveRun>,
-    job: Delegation,
-    stop: Stop,
-    account: Account,
-    guard: Guard,
+    pub live: &'a Arc<LiveRun>,
+    pub job: Delegation,
+    pub stop: Stop,
+    pub account: Account,
+    pub guard: Guard,
     meter: Meter,
     memos: Memos,
-    speech: Speech,
-    changes: Option<Changes>,
-    facts: Facts,
+    pub speech: Speech,
+    pub changes: Option<Changes>,
+    pub facts: Facts,
 }
 
-pub async fn run(
-    config: &Arc<Config>,
-    agents: &Agents,
-    catalog: &Catalog,
-    live: &Arc<LiveRun>,
-    mut job: Delegation,
-) -> Facts {
-    let guard = match Guard::new(config.clone(), &job, live.header().session.is_some()).await {
-        Ok(guard) => guard,
-        Err(error) => return Facts::unstarted(error, job.terms.mode.writes()),
-    };
-    let mut run = Run {
-        guard,
-        config,
-        agents,
-        catalog,
-        live,
-        stop: Stop::new(live.clone(), job.timeout_ms),
-        account: Account::new(live.clone(), job.terms.mode.writes(), Watch::default()),
-        meter: Meter::new(live.clone(), config.settings.prices.clone(), job.max_tokens),
-        memos: std::mem::take(&mut job.memos),
-        speech: Speech::default(),
-        changes: None,
-        facts: Facts { warnings: job.warnings.clone(), ..Facts::default() },
-        job,
-    };
-    run.begin_tracking().await;
-    let review = match run.prepare().await {
-        Ok(prompt) => run.converse(prompt).await,
-        Err(error) => {
-            run.facts.fail(error);
-            run.look_for_changes().await;
-            Review::default()
+impl<'a> Run<'a> {
+    pub fn new(
+        config: &'a Arc<Config>,
+        agents: &'a Agents,
+        catalog: &'a Catalog,
+        live: &'a Arc<LiveRun>,
+        mut job: Delegation,
+        guard: Guard,
+        meter: Meter,
+    ) -> Self {
+        if !job.memos.is_empty() {
+            live.put_json(Text::Memos, &job.memos);
         }
-    };
-    run.conclude(review).await
-}
-
-impl Run<'_> {
-    async fn begin_tracking(&mut self) {
-        let (id, workdir, track) =
-            (self.live.id.clone(), self.job.workdir.clone(), self.job.terms.track);
-        let store = ChangeStore::new(&self.config.dirs.data);
-        let (recovered, begun) = blocking(move || {
-            (store.recover(&workdir), track.then(|| store.begin(id.as_str(), &workdir)))
-        })
-        .await;
-        self.facts.warnings.extend(recovered);
-        self.account.watch =
-            begun.and_then(|begun| self.tracked(begun)).map(Watch::new).unwrap_or_default();
+        Self {
+            stop: Stop::new(live.clone(), job.timeout_ms),
+            account: Account::new(live.clone(), job.terms.mode.writes(), Watch::default()),
+            memos: std::mem::take(&mut job.memos),
+            speech: Speech::default(),
+            changes: None,
+            facts: Facts { warnings: job.warnings.clone(), ..Facts::default() },
+            config,
+            agents,
+            catalog,
+            live,
+            job,
+            guard,
+            meter,
+        }
     }
 
-    async fn prepare(&mut self) -> Result<String, RunError> {
-        let (prompt, continues) =
-            (std::mem::take(&mut self.job.prompt), self.live.header().session.is_some());
-        if !self.memos.is_empty() {
-            self.live.put_json(Text::Memos, &self.memos);
-        }
+    pub async fn begin_tracking(&mut self) {
+        let (store, id, workdir) = (
+            ChangeStore::new(&self.config.dirs.data),
+            self.live.id.clone(),
+            self.job.workdir.clone(),
+        );
+        let begun = blocking(move || store.begin(id.as_str(), &workdir)).await;
+        self.account.watch = self.tracked(begun).map(Watch::new).unwrap_or_default();
+    }
+
+    pub async fn prepare(&mut self, prompt: String, continues: bool) -> Result<String, RunError> {
         let (catalog, mut assistant) = (self.catalog, self.assistant());
         let prompt =
             prepare(catalog, &assistant.job.terms, prompt, continues, &mut assistant).await;
@@ -108,8 +89,8 @@ impl Run<'_> {
         failure.map_or(prompt, Err)
     }
 
-    async fn converse(&mut self, mut prompt: String) -> Review {
-        let mut repairs_left = MOST_REPAIR_TURNS;
+    pub async fn converse(&mut self, mut prompt: String, repairs: Option<u32>) -> Review {
+        let mut repairs_left = repairs.unwrap_or(MOST_REPAIR_TURNS);
         loop {
             if let Err(error) = self.turn(&prompt).await {
                 self.facts.fail(check_present(&self.job.workdir).await.err().unwrap_or(error));
@@ -131,7 +112,7 @@ impl Run<'_> {
         }
     }
 
-    async fn review(&mut self, repairs_left: u32) -> Review {
+    pub async fn review(&mut self, repairs_left: u32) -> Review {
         if self.facts.error.is_none() && self.speech.is_garbled() {
             if repairs_left > 0 {
                 return Review { follow_up: Some(GARBLED.into()), ..Review::default() };
@@ -189,7 +170,23 @@ impl Run<'_> {
         }
     }
 
-    async fn look_for_changes(&mut self) {
+    pub fn has_edited_in_last_turn(&self) -> bool {
+        let mut steps = self
+            .account
+            .steps
+            .iter()
+            .filter(|step| step.turn == self.account.turn && step.plugin.is_none());
+        steps.any(|step| step.action != Action::Look)
+    }
+
+    /// Ends the tracking.
+    pub async fn store_changes(&mut self) {
+        if let Some(stored) = self.account.watch.finish().await {
+            self.changes = self.tracked(stored).or(self.changes.take());
+        }
+    }
+
+    pub async fn look_for_changes(&mut self) {
         let Some(changes) = self.account.watch.changes().await else { return };
         self.changes = self.tracked(changes);
         for Changes { files, by_others, .. } in self.changes.iter() {
@@ -251,62 +248,5 @@ impl Run<'_> {
         session.close(speech, supervisor).await;
         account.settle();
         ended
-    }
-
-    async fn short_diff(&self) -> Option<String> {
-        // Each changed line takes two characters at the least, and each file's heading twenty.
-        let least_size = |file: &FileChange| match file.binary {
-            true => LONGEST_SHOWN_DIFF as u64,
-            false => 20 + 2 * (file.lines_added.unwrap_or(0) + file.lines_removed.unwrap_or(0)),
-        };
-        let size: u64 = self.changes.as_ref()?.files.iter().map(least_size).sum();
-        (1..LONGEST_SHOWN_DIFF as u64).contains(&size).then_some(())?;
-        let (config, id) = (self.config.clone(), self.live.id.clone());
-        let store = ChangeStore::new(&config.dirs.data);
-        let diff = blocking(move || store.diff(id.as_str(), &|text| config.secrets.mask(text)))
-            .await
-            .ok()?;
-        (1..=LONGEST_SHOWN_DIFF).contains(&diff.chars().count()).then_some(diff)
-    }
-
-    async fn conclude(mut self, review: Review) -> Facts {
-        if let Some(refusals) = self.guard.close().await {
-            self.facts.warnings.extend(refusals.iter().map(ToString::to_string));
-            self.look_for_changes().await;
-        }
-        if let Some(stored) = self.account.watch.finish().await {
-            self.changes = self.tracked(stored).or(self.changes.take());
-        }
-        self.facts.diff = self.short_diff().await;
-        let Self { live, job, account, speech, changes, mut facts, .. } = self;
-        facts.changed_files = match changes {
-            Some(changes) => {
-                (facts.alarms, facts.changed_by_others) = (changes.alarms, changes.by_others);
-                facts.warnings.extend(changes.warnings);
-                ChangedFiles::Listed(changes.files)
-            }
-            None => job.terms.untracked_changes(),
-        };
-        facts.commands = (account.turn > 0).then(|| Commands::among(&account.steps));
-        let named = |wanted: fn(&&Step) -> bool| {
-            let name = |Step { tool, subject, refusals, .. }: &Step| {
-                let why =
-                    refusals.first().map(|why| format!(" ({})", one_line(&live.mask(why), 500)));
-                format!("{tool}: {}{}", one_line(&live.mask(subject), 160), why.unwrap_or_default())
-            };
-            account.steps.iter().filter(wanted).map(name).collect()
-        };
-        (facts.denied, facts.unsandboxed) =
-            (named(|step| step.denied), named(|step| step.unsandboxed));
-        live.put_text(Text::Reasoning, &speech.reasoning);
-        live.put_text(Text::Answer, review.answer.as_ref().unwrap_or(&speech.message));
-        if review.answer.is_some() {
-            live.put_text(Text::OriginalAnswer, &speech.message);
-        }
-        facts.error = facts.error.or(review.error);
-        facts.checks = review.checks;
-        facts.notes = review.notes;
-        facts.warnings.extend(review.warnings);
-        facts
     }
 }

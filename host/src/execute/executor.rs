@@ -1,12 +1,20 @@
 use std::sync::Arc;
 
 use super::agents::Agents;
-use super::delegation;
+use super::conclusion::conclude;
+use super::conducting::{self, Nursery};
+use super::delegation::Run;
+use super::guard::Guard;
+use super::landing::Landing;
+use super::meter::Meter;
+use super::replica::WorkingCopy;
+use super::review::Review;
+use super::watch::Watch;
 use crate::changes::{ChangeStore, Selection};
 use crate::config::{Config, blocking};
 use crate::history::{LiveRun, Text};
 use crate::plugin::{Catalog, Plugins};
-use crate::run::{ChangedFiles, ErrorCode, Facts, RunError, RunSpec, Work};
+use crate::run::{ChangedFiles, Delegation, ErrorCode, Facts, RunError, RunSpec, Work};
 use crate::workspace::check_unmoved;
 
 pub struct Executor {
@@ -20,16 +28,92 @@ impl Executor {
     }
 
     /// `catalog` is the plugins as they were when the run was asked for.
-    pub async fn execute(&self, spec: RunSpec, catalog: &Catalog, live: &Arc<LiveRun>) -> Facts {
-        if let Err(error) = self.check_workspace(&spec).await {
-            return Facts::unstarted(error, spec.writes());
-        }
-        match spec.work {
-            Work::Delegate(job) => {
-                delegation::run(&self.config, &self.agents, catalog, live, *job).await
+    pub async fn execute(
+        &self,
+        spec: RunSpec,
+        catalog: &Catalog,
+        live: &Arc<LiveRun>,
+        parent: Option<Arc<Meter>>,
+    ) -> Facts {
+        let (writes, applied) =
+            (spec.writes(), spec.job().and_then(|job| job.terms.isolate).map(|_| false));
+        let done = match (self.check_workspace(&spec).await, spec.work) {
+            (Err(error), _) => Err(error),
+            (_, Work::Undo(undone)) => Ok(self.undo(live, undone).await),
+            (_, Work::Delegate(job) | Work::Conduct(job)) => {
+                self.delegate(*job, catalog, live, parent).await
             }
-            Work::Undo(undone) => self.undo(live, undone).await,
+        };
+        done.unwrap_or_else(|error| Facts { applied, ..Facts::unstarted(error, writes) })
+    }
+
+    pub async fn conduct(
+        &self,
+        job: Delegation,
+        catalog: &Catalog,
+        live: &Arc<LiveRun>,
+        nursery: &mut dyn Nursery,
+    ) -> Facts {
+        conducting::run(&self.config, &self.agents, catalog, live, job, nursery).await
+    }
+
+    pub fn meter(
+        &self,
+        live: &Arc<LiveRun>,
+        job: &Delegation,
+        parent: Option<Arc<Meter>>,
+    ) -> Meter {
+        Meter::new(self.config.clone(), live.clone(), job.max_tokens, parent)
+    }
+
+    async fn delegate(
+        &self,
+        mut job: Delegation,
+        catalog: &Catalog,
+        live: &Arc<LiveRun>,
+        parent: Option<Arc<Meter>>,
+    ) -> Result<Facts, RunError> {
+        let (config, prompt) = (&self.config, job.prompt.take());
+        let (store, workdir) = (ChangeStore::new(&config.dirs.data), job.workdir.clone());
+        job.warnings.extend(blocking(move || store.recover(&workdir)).await);
+        let copied = match job.terms.isolate {
+            Some(_) => Some(WorkingCopy::make(config, &job, &live.id).await?),
+            None => None,
+        };
+        let continues = live.header().session.is_some() || prompt.is_none();
+        let guard = Guard::new(
+            config.clone(),
+            &job,
+            copied.as_ref().map(|(.., replica)| replica.clone()),
+            continues,
+        )
+        .await?;
+        let meter = self.meter(live, &job, parent);
+        let mut run = Run::new(config, &self.agents, catalog, live, job, guard, meter);
+        let copy = copied.map(|(copy, tracker, _)| {
+            (run.account.watch, run.facts.applied) = (Watch::new(tracker), Some(false));
+            copy
+        });
+        if copy.is_none() && run.job.terms.track {
+            run.begin_tracking().await;
         }
+        let review =
+            match (run.prepare(prompt.clone().unwrap_or("…".into()), continues).await, &copy) {
+                (Ok(prepared), None) => run.converse(prepared, None).await,
+                (Ok(prepared), Some(copy)) => {
+                    Landing::new(&mut run, copy).carry_out(prompt.map(|_| prepared)).await
+                }
+                (Err(error), _) => {
+                    run.facts.fail(error);
+                    run.look_for_changes().await;
+                    Review::default()
+                }
+            };
+        if let Some(copy) = &copy {
+            let leftovers = copy.leftovers(run.guard.layers()).await;
+            run.facts.notes.extend(leftovers);
+        }
+        Ok(conclude(run, review).await)
     }
 
     /// An earlier run could have replaced it, as could anyone while this one waited.

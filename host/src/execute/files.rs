@@ -8,38 +8,57 @@ use anyhow::ensure;
 use serde_json::Value;
 
 use super::veil::Veil;
-use crate::config::{MASK, lock, real_path};
-use crate::sandbox::{Policy, Refusal};
+use crate::config::{MASK, lock};
+use crate::sandbox::{Enclosure, Overlay, Policy, Refusal};
 
 pub struct FileGuard {
     policy: Arc<Policy>,
+    layers: Arc<Mutex<Vec<Overlay>>>,
     pub veil: Veil,
     /// A `.env` that the agent has made holds no secret from it.
     created: Mutex<HashSet<PathBuf>>,
 }
 
 impl FileGuard {
-    pub fn new(policy: Arc<Policy>, veil: Veil) -> Self {
-        Self { policy, veil, created: Mutex::default() }
+    pub fn new(enclosure: &Enclosure, veil: Veil) -> Self {
+        Self {
+            policy: enclosure.policy.clone(),
+            layers: enclosure.layers.clone(),
+            veil,
+            created: Mutex::default(),
+        }
     }
 
-    /// `path` is a real one, here and in `write`.
-    pub fn read(&self, path: &Path) -> Result<(), Refusal> {
+    /// Where a file tool is to find what DSH has resolved in the workspace itself.
+    pub fn open(&self, [real, named]: [PathBuf; 2]) -> Result<PathBuf, Refusal> {
+        let site = &self.policy.site;
+        let path = if site.replica.is_some() { site.resolve(&named) } else { real };
+        self.read(&path)?;
+        let written = lock(&self.layers).iter().find_map(|layer| layer.written(&path));
+        // A link there would be followed outside the copy, past the policy.
+        let is_own = |written: &PathBuf| {
+            !written.is_dir() && dunce::canonicalize(written).is_ok_and(|it| it == *written)
+        };
+        Ok(written.filter(is_own).unwrap_or_else(|| site.physical(&path)))
+    }
+
+    fn read(&self, path: &Path) -> Result<(), Refusal> {
         if lock(&self.created).contains(path) { Ok(()) } else { self.policy.may_read(path) }
     }
 
-    /// The text to write, if it is another.
+    /// `path` is one that `open` gave. Returns the text to write, if it is another.
     pub fn write(
         &self,
         path: &Path,
         text: &str,
         is_let_out: bool,
     ) -> anyhow::Result<Option<String>> {
+        let logical = self.policy.site.logical(path);
         if !is_let_out {
-            self.policy.may_write(path)?;
+            self.policy.may_write(&logical)?;
         }
         if !path.exists() {
-            lock(&self.created).insert(path.into());
+            lock(&self.created).insert(logical);
         }
         if !text.contains(MASK) {
             return Ok(None);
@@ -57,7 +76,7 @@ impl FileGuard {
         let climbs = Path::new(path).is_absolute()
             && Path::new(path).components().any(|it| it == Component::ParentDir);
         ensure!(!climbs, "give `path` without `..`");
-        Ok(self.read(&real_path(&folder.join(path)))?)
+        Ok(self.read(&self.policy.site.resolve(&folder.join(path)))?)
     }
 
     /// Takes out of a search's result what the agent may not have, and returns the first reason.
@@ -67,7 +86,8 @@ impl FileGuard {
         let mut real = |path: &str| {
             let path = folder.join(path);
             let parent = path.parent().unwrap_or(&path).to_owned();
-            let parent = folders.entry(parent).or_insert_with_key(|parent| real_path(parent));
+            let parent =
+                folders.entry(parent).or_insert_with_key(|parent| self.policy.site.resolve(parent));
             parent.join(path.file_name().unwrap_or_default())
         };
         let mut is_allowed = |verdict: Result<(), Refusal>| {

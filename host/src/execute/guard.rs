@@ -8,10 +8,10 @@ use tokio::task::JoinHandle;
 use super::account::Account;
 use super::files::FileGuard;
 use super::veil::Veil;
-use crate::config::{Config, Network, blocking};
+use crate::config::{Config, Network, blocking, lock};
 use crate::dsh::{Failure, Grant, Ran};
 use crate::run::{Delegation, ErrorCode, RunError};
-use crate::sandbox::{Enclosure, Policy, Refusal, Site, refusals_in};
+use crate::sandbox::{Enclosure, Overlay, Policy, Refusal, Replica, Site, refusals_in};
 
 pub struct Guard {
     config: Arc<Config>,
@@ -25,6 +25,7 @@ impl Guard {
     pub async fn new(
         config: Arc<Config>,
         job: &Delegation,
+        replica: Option<Replica>,
         continues: bool,
     ) -> Result<Self, RunError> {
         let (workspace, known) = (job.workdir.clone(), config.clone());
@@ -32,14 +33,12 @@ impl Guard {
             workspace: workspace.clone(),
             mode: job.terms.mode,
             conversation: job.terms.conversation.clone(),
+            replica,
         };
         let policy = blocking(move || Policy::new(&known, site)).await;
         let policy = policy.map_err(|error| ErrorCode::Refused.because(format!("{error:#}")))?;
         let enclosure = Enclosure::new(config.clone(), policy, job.untrusted_dirs.clone());
-        let files = FileGuard::new(
-            enclosure.policy.clone(),
-            Veil::new(config.clone(), workspace, continues),
-        );
+        let files = FileGuard::new(&enclosure, Veil::new(config.clone(), workspace, continues));
         Ok(Self { config, enclosure, files: Arc::new(files), background: None })
     }
 
@@ -54,15 +53,37 @@ impl Guard {
         account: &Account,
     ) -> Result<Grant, RunError> {
         if approved {
-            return Ok(Grant { approved, launch: self.enclosure.launch_outside() });
+            return Ok(Grant {
+                approved,
+                launch: self.enclosure.launch_outside(),
+                ..Grant::default()
+            });
         }
         self.background.take_if(|waiting| waiting.is_finished());
         let launch =
             self.enclosure.launch(line, self.background.is_none() && account.is_quiet()).await;
-        Ok(Grant {
-            approved,
-            launch: launch.map_err(|error| Failure::no_sandbox(&format!("{error:#}")))?,
-        })
+        let launch = launch.map_err(|error| Failure::no_sandbox(&format!("{error:#}")))?;
+        Ok(Grant { launch, ..Grant::default() })
+    }
+
+    /// DSH runs its search program with no sandbox, where it would not find a copy.
+    pub async fn before_search(&mut self, account: &Account) -> Result<Grant, RunError> {
+        if self.enclosure.policy.site.replica.is_none() {
+            return Ok(Grant::default());
+        }
+        let grant = self.before_command("", false, account).await?;
+        let wrapper = grant.launch.runner.clone().filter(|_| grant.launch.moved.is_none());
+        Ok(Grant { wrapper: wrapper.unwrap_or_default(), ..grant })
+    }
+
+    /// The folder that holds the files which the run sees as its workspace.
+    pub fn root(&self) -> PathBuf {
+        let site = &self.enclosure.policy.site;
+        site.physical(&site.workspace)
+    }
+
+    pub fn layers(&self) -> Vec<Overlay> {
+        lock(&self.enclosure.layers).clone()
     }
 
     /// Before the account hears of its end. `ran` is missing if it failed or went to the background.

@@ -69,6 +69,7 @@ impl Services for Replay {
                 Request::Recall(answer) => {
                     drop(answer.send(self.memos.get(plugin).cloned().unwrap_or_default()))
                 }
+                Request::Children(_) => {}
                 Request::Remember(_, answer) | Request::ChooseModel(_, answer) => {
                     _ = answer.send(())
                 }

@@ -14,14 +14,14 @@ use crate::run::RunError;
 /// Of one turn.
 pub struct Supervisor<'a> {
     calls: Calls<'a>,
-    meter: &'a mut Meter,
+    meter: &'a Meter,
     /// Why the latest model request failed.
     failure: Option<Failure>,
     has_requested: bool,
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn begin_turn(calls: Calls<'a>, meter: &'a mut Meter) -> Self {
+    pub fn begin_turn(calls: Calls<'a>, meter: &'a Meter) -> Self {
         calls.account.turn += 1;
         calls.live.edit(|header| _ = header.tokens.get_or_insert_default());
         calls.live.set_activity("thinking");
@@ -68,8 +68,8 @@ impl<'a> Supervisor<'a> {
                 self.may_go_on().await?;
                 self.calls.permit(&call, responder).await?;
             }
-            Event::Path { call, path } => {
-                self.calls.open_path(&call.unwrap_or_default(), path, responder).await
+            Event::Path { call, path, named } => {
+                self.calls.open_path(&call.unwrap_or_default(), [path, named], responder).await
             }
             Event::Write { call, path, text } => {
                 self.calls.write(&call.unwrap_or_default(), path, text, responder).await

@@ -90,6 +90,10 @@ impl Watch {
         .await
     }
 
+    pub async fn has_origin_moved(&self) -> bool {
+        self.ask(|turns| Some(turns.as_ref()?.tracker.has_origin_moved())).await.unwrap_or(true)
+    }
+
     /// Stores what `changes` last found.
     pub async fn finish(&self) -> Option<anyhow::Result<Changes>> {
         self.ask(|turns| Some(turns.take()?.tracker.finish())).await

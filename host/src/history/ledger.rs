@@ -14,7 +14,7 @@ use super::saving::BRIEFLY;
 use super::store::{LOCK_PATIENCE, Store, Text};
 use crate::changes::ChangeStore;
 use crate::config::{Config, blocking, lock, now_ms};
-use crate::run::{Facts, Header, RunError, RunId, RunSpec, State};
+use crate::run::{Facts, Header, RunError, RunId, RunSpec, State, Work};
 
 /// Finished runs that could not be stored stay readable in memory, up to this many.
 const MAX_UNSTORED: usize = 32;
@@ -61,7 +61,7 @@ impl History {
     pub async fn open(&self, spec: &RunSpec) -> anyhow::Result<Arc<LiveRun>> {
         let session = spec.session.clone();
         // An undo only waits for its turn in the workspace.
-        let elsewhere = match session.clone().filter(|_| spec.delegation().is_some()) {
+        let elsewhere = match session.clone().filter(|_| spec.job().is_some()) {
             Some(session) => {
                 self.in_store(move |store| store.unfinished_in(&session)).await.ok().flatten()
             }
@@ -73,7 +73,7 @@ impl History {
         let mut rivals = runs.iter().map(|live| live.header()).chain(elsewhere);
         let is_rival = |run: &Header| !run.state.is_final() && run.session == session;
         if let Some(rival) =
-            rivals.find(is_rival).filter(|_| session.is_some() && spec.delegation().is_some())
+            rivals.find(is_rival).filter(|_| session.is_some() && spec.job().is_some())
         {
             bail!(
                 "run {} is still going in this conversation: wait for it with dsh_result, or steer it with dsh_continue",
@@ -89,6 +89,7 @@ impl History {
                 title: spec.task.clone(),
                 cwd: spec.origin.to_string_lossy().into(),
                 project: spec.project.to_string_lossy().into(),
+                parent: spec.parent.clone(),
                 state: State::Queued,
                 activity: String::new(),
                 created_ms: now,
@@ -100,7 +101,7 @@ impl History {
                 cost: None,
             },
         ));
-        if let Some(delegation) = spec.delegation() {
+        if let Work::Delegate(delegation) = &spec.work {
             live.put_terms(&delegation.terms);
         }
         runs.push(live.clone());

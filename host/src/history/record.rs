@@ -10,9 +10,10 @@ use super::keeper::POLL;
 use super::live::LiveRun;
 use super::saving::BRIEFLY;
 use super::store::{Store, Text};
-use crate::changes::{ChangeStore, Selection, Tracker};
+use crate::changes::{ChangeStore, Held, Selection, Tracker};
 use crate::config::{Config, blocking, rewrite_texts};
 use crate::dsh::Step;
+use crate::run::Isolate;
 use crate::run::{ChangedFiles, Commands, Facts, Header, Memos, RunError, RunId, State, Terms};
 
 const POLLS_FOR_AN_OWNER: u32 = 100;
@@ -117,7 +118,10 @@ impl Record {
             facts.fail(RunError::interrupted());
             if let Some((terms, _)) = self.terms().await? {
                 facts.changed_files = terms.untracked_changes();
-                if terms.track && header.session.is_some() {
+                if terms.isolate.is_some() {
+                    facts.applied = Some(false);
+                    self.add_progress(&mut facts).await?;
+                } else if terms.track && header.session.is_some() {
                     let id = &self.id;
                     facts.warnings.push(format!(
                         "it took no final snapshot; `dsh-mcp runs undo {id}` shows what differs now"
@@ -125,7 +129,39 @@ impl Record {
                 }
             }
         }
+        if facts.applied == Some(false) {
+            facts.applied = Some(self.has_change_set().await);
+        }
         Ok(facts)
+    }
+
+    /// Whether it has changes that have not landed.
+    pub async fn holds_changes(&self) -> bool {
+        let holds = |held: Held| held.exists() && !held.has_landed();
+        self.off_thread(move |record| holds(record.changes.held(record.id.as_str()))).await
+    }
+
+    /// Those of a run that lands this one's changes. A run that had failed is landed unchecked.
+    pub async fn terms_for_landing(&self) -> anyhow::Result<Terms> {
+        let (header, id) = (self.finished().await?, &self.id);
+        self.recover().await?;
+        let terms =
+            self.terms().await?.map(|(terms, _)| terms).filter(|terms| terms.isolate.is_some());
+        let mut terms = terms
+            .with_context(|| format!("run {id} was not isolated, so it has nothing to land"))?;
+        ensure!(
+            !self.has_change_set().await,
+            "the changes of {id} have landed already; to redo them after an undo, undo that"
+        );
+        ensure!(self.holds_changes().await, "run {id} has no changes to land");
+        terms.processors.retain(|processor| processor.required && header.state == State::Completed);
+        Ok(terms.isolated(Some(Isolate::Merge)))
+    }
+
+    /// Settles a landing or an undo in its workspace that was killed.
+    pub async fn recover(&self) -> anyhow::Result<Vec<String>> {
+        let root = std::path::PathBuf::from(self.header().await?.cwd);
+        Ok(self.off_thread(move |record| record.changes.recover(&root)).await)
     }
 
     async fn add_progress(&self, facts: &mut Facts) -> anyhow::Result<()> {
@@ -190,6 +226,11 @@ impl Record {
         let (header, id) = (self.finished().await?, &self.id);
         match (self.has_change_set().await, header.state) {
             (true, _) => Ok(header),
+            (false, _) if self.holds_changes().await => {
+                bail!(
+                    "the changes of {id} have not landed, so the workspace has none to take back: dsh_apply lands them"
+                )
+            }
             (false, State::Interrupted) => bail!(
                 "run {id} has no final snapshot, because its server was killed, so its changes cannot \
                  be told from later ones. In a terminal, `dsh-mcp runs undo {id}` shows what differs \
@@ -228,6 +269,7 @@ impl Record {
             _ if whole_conversation => {}
             State::Queued => return Ok(String::new()),
             State::Running => {}
+            _ if self.holds_changes().await => {}
             _ => drop(self.tracked().await?),
         }
         self.off_thread(|Self { config, changes, .. }| {
@@ -238,7 +280,11 @@ impl Record {
 
     /// For a run whose server was killed between its snapshots. Finishing it makes it undoable.
     pub async fn abandoned_tracker(&self) -> anyhow::Result<Option<Tracker>> {
-        if self.finished().await?.state != State::Interrupted || self.has_change_set().await {
+        let is_isolated = self.terms().await?.is_some_and(|(terms, _)| terms.isolate.is_some());
+        if self.finished().await?.state != State::Interrupted
+            || is_isolated
+            || self.has_change_set().await
+        {
             return Ok(None);
         }
         self.off_thread(|record| record.changes.resume(record.id.as_str()).map(Some)).await

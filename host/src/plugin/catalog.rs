@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::bindings::{
-    Call, Findings, Machine, Opening, Os, Outcome, Processor, Rendered, Tool, Verdict,
+    Call, Findings, Machine, Opening, Os, Outcome, Plan, Processor, Rendered, Tool, Verdict,
 };
 use super::guest::Guest;
 use super::resolve::Resolved;
@@ -38,9 +38,29 @@ impl Catalog {
 
     /// Every processor of the result names its plugin, and those that the user attached come last.
     pub async fn render(&self, call: &Call) -> Result<Rendered, PluginError> {
+        self.render_by(self.owner(call)?, call).await
+    }
+
+    pub async fn plan(&self, call: &Call) -> Result<Plan, PluginError> {
+        self.owner(call)?.plan(call).await
+    }
+
+    pub async fn conduct(
+        &self,
+        call: &Call,
+        services: &mut dyn Services,
+    ) -> Result<Verdict, PluginError> {
+        self.owner(call)?.conduct(call, services).await
+    }
+
+    /// What a conductor has rendered for a child, as `render` would leave it.
+    pub async fn complete(&self, call: &Call, rendered: Rendered) -> Result<Rendered, PluginError> {
+        self.complete_for(self.owner(call)?, call, rendered).await
+    }
+
+    fn owner(&self, call: &Call) -> Result<&Guest, PluginError> {
         let gone = || PluginError::failure(&call.tool, "no loaded plugin offers that tool");
-        let (_, guest) = self.offered(&call.tool).ok_or_else(gone)?;
-        self.render_by(guest, call).await
+        Ok(&self.offered(&call.tool).ok_or_else(gone)?.1)
     }
 
     pub(super) async fn render_by(
@@ -48,7 +68,15 @@ impl Catalog {
         guest: &Guest,
         call: &Call,
     ) -> Result<Rendered, PluginError> {
-        let mut rendered = guest.render(call).await?;
+        self.complete_for(guest, call, guest.render(call).await?).await
+    }
+
+    async fn complete_for(
+        &self,
+        guest: &Guest,
+        call: &Call,
+        mut rendered: Rendered,
+    ) -> Result<Rendered, PluginError> {
         let mut processors = Vec::new();
         for mut processor in rendered.processors {
             let name = processor.plugin.get_or_insert_with(|| guest.name.clone());

@@ -5,7 +5,10 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
 use super::bindings::host::SourceFile;
-use super::bindings::{Call, Field, Findings, Machine, Opening, Outcome, Rendered, Value, Verdict};
+use super::bindings::{
+    Call, Check, Conclusion, Field, Findings, Machine, Opening, Outcome, Plan, Rendered, Value,
+    Verdict,
+};
 use super::cache::{Cache, Entry};
 use super::capabilities::{Grant, Reach};
 use super::code::Code;
@@ -124,8 +127,7 @@ impl Guest {
         opening: &Opening,
         services: &mut dyn Services,
     ) -> Result<String, PluginError> {
-        let (linked, grant) =
-            self.ready(Reach::Workspace(opening.call.cwd.as_str().into())).await?;
+        let (linked, grant) = self.ready(reach(&opening.call, services)).await?;
         let Some(processor) = &linked.pre_processor else { return Ok(opening.prompt.clone()) };
         let prompt = linked.call(grant, Some(services), |mut store, instance| async move {
             processor.load(&mut store, &instance)?.call_prepare(&mut store, opening).await
@@ -138,13 +140,53 @@ impl Guest {
         outcome: &Outcome,
         services: &mut dyn Services,
     ) -> Result<Verdict, PluginError> {
-        let reach = Reach::Workspace(outcome.call.cwd.as_str().into());
-        let (linked, grant) = self.ready(reach).await?;
+        let (linked, grant) = self.ready(reach(&outcome.call, services)).await?;
+        if linked.post_processor.is_none() && linked.pre_processor.is_some() {
+            let (notes, warnings, checks) = Default::default();
+            return Ok(Verdict { answer: None, notes, warnings, checks, follow_up: None });
+        }
         let processor = self.export(&linked.post_processor, "post-processor")?;
         let verdict = linked.call(grant, Some(services), |mut store, instance| async move {
             processor.load(&mut store, &instance)?.call_process(&mut store, outcome).await
         });
         self.accept(verdict.await, validate::verdict)
+    }
+
+    pub async fn plan(&self, call: &Call) -> Result<Plan, PluginError> {
+        let (linked, grant) = self.ready(Reach::Workspace(call.cwd.as_str().into())).await?;
+        let Some(conductor) = &linked.conductor else { return Ok(Plan::Delegate(None)) };
+        let plan = linked.call(grant, None, |mut store, instance| async move {
+            conductor.load(&mut store, &instance)?.call_plan_for(&mut store, call).await
+        });
+        plan.await.map_err(|cause| self.failure(cause))
+    }
+
+    /// Its conclusion, as a verdict.
+    pub async fn conduct(
+        &self,
+        call: &Call,
+        services: &mut dyn Services,
+    ) -> Result<Verdict, PluginError> {
+        let (linked, grant) = self.ready(reach(call, services)).await?;
+        let conductor = self.export(&linked.conductor, "conductor")?;
+        let conclusion = linked.call(grant, Some(services), |mut store, instance| async move {
+            conductor.load(&mut store, &instance)?.call_conduct(&mut store, call).await
+        });
+        self.accept(conclusion.await, |Conclusion { answer, checks }| {
+            let checks = checks.into_iter().map(|it| Check {
+                name: it.name,
+                passed: it.passed,
+                detail: it.detail,
+            });
+            let (notes, warnings) = Default::default();
+            validate::verdict(Verdict {
+                answer: Some(answer),
+                notes,
+                warnings,
+                checks: checks.collect(),
+                follow_up: None,
+            })
+        })
     }
 
     pub async fn locate(&self, machine: &Machine) -> Result<Findings, PluginError> {
@@ -159,7 +201,11 @@ impl Guest {
     /// From here on the code is in memory, and depends on no file.
     pub async fn load_post_processor(&self) -> Result<(), PluginError> {
         self.describe().await?;
-        self.export(&self.linked().await?.post_processor, "post-processor").map(drop)
+        let linked = self.linked().await?;
+        linked.pre_processor.as_ref().map_or_else(
+            || self.export(&linked.post_processor, "post-processor").map(drop),
+            |_| Ok(()),
+        )
     }
 
     pub async fn linked(&self) -> Result<&Linked, PluginError> {
@@ -195,6 +241,10 @@ impl Guest {
     fn failure(&self, message: String) -> PluginError {
         PluginError::failure(&self.name, message)
     }
+}
+
+fn reach(call: &Call, services: &dyn Services) -> Reach {
+    Reach::Workspace(services.workspace().unwrap_or_else(|| call.cwd.as_str().into()))
 }
 
 /// `None` for what the contract has no shape for: tables, dates and lists of anything but text.

@@ -24,7 +24,7 @@ pub const MAX_TRANSFER_BYTES: usize = 16 * MIB;
 
 pub const MAX_LOG_MESSAGES: usize = 1_000;
 pub const MAX_PRINTED_BYTES: usize = 64 << 10;
-pub const MAX_REQUESTS: usize = 256;
+pub const MAX_REQUESTS: usize = 4_096;
 /// Linux takes no longer argument, with room for what is put around it.
 pub const MAX_COMMAND_BYTES: usize = 100_000;
 pub const MAX_READ_BYTES: usize = 4 * MIB;

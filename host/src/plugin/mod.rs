@@ -31,9 +31,9 @@ mod validate;
 mod watcher;
 
 pub use bindings::{
-    Access, Action, Call, Candidate, Change, ChangeKind, Check, Command, Ending, Exit, Field,
-    Findings, Opening, Outcome, Parameter, ParameterKind, Processor, Ran, Rendered, Step, Tool,
-    Value, Verdict,
+    Access, Action, Call, Candidate, Change, ChangeKind, Check, Command, Ended, Ending, Exit,
+    Field, Findings, Isolation, Opening, Outcome, Parameter, ParameterKind, Plan, Processor, Ran,
+    Rendered, Step, Tool, Value, Verdict,
 };
 pub use catalog::Catalog;
 pub use content::Format;
@@ -45,7 +45,7 @@ pub use preview::Preview;
 pub use records::{Provenance, Records, Source};
 pub use registry::Plugins;
 pub use reserved::Reserved;
-pub use services::{Request, Services};
+pub use services::{Child, ChildRequest, Request, Services};
 pub use status::{Origin, PluginState, PluginStatus};
 pub use validate::name as check_name;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 
-use super::bindings::{Call, Outcome, Rendered, Verdict};
+use super::bindings::{Call, Outcome, Plan, Rendered, Verdict};
 use super::catalog::Catalog;
 use super::content::{self, ContentHash};
 use super::description::Description;
@@ -62,6 +62,18 @@ impl Preview {
 
     pub async fn render(&self, call: &Call) -> Result<Rendered, PluginError> {
         self.catalog.render_by(&self.guest, call).await
+    }
+
+    /// None unless it conducts this call.
+    pub async fn conduct(
+        &self,
+        call: &Call,
+        services: &mut dyn Services,
+    ) -> Result<Option<Verdict>, PluginError> {
+        match self.guest.plan(call).await? {
+            Plan::Conduct => self.guest.conduct(call, services).await.map(Some),
+            Plan::Delegate(_) => Ok(None),
+        }
     }
 
     pub async fn process(

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::catalog::Catalog;
 use super::guest::Guest;
-use super::scan::{DELEGATION, Scanner, Slot};
+use super::scan::{Scanner, Slot, WITH_TOOLS};
 use crate::config::{Config, blocking};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -57,7 +57,7 @@ impl Current {
 }
 
 impl Plugins {
-    /// Returns once `delegation` and every plugin seen before are listed. The rest follow.
+    /// Returns once the built-in tools and every plugin seen before are listed. The rest follow.
     pub async fn start(config: Arc<Config>, project: Option<PathBuf>) -> Arc<Self> {
         let scanner = {
             let config = config.clone();
@@ -65,12 +65,14 @@ impl Plugins {
         };
         let catalog = watch::Sender::new(Arc::new(Catalog::new(&config, &[])));
         let current = Arc::new(Current { config, slots: Mutex::default(), catalog });
-        // Before the others begin, so that it has the machine to itself.
-        if let Some(delegation) = scanner.built_in(DELEGATION)
-            && delegation.describe().await.is_err()
-        {
-            tokio::spawn(Current::load(Arc::downgrade(&current), Arc::downgrade(delegation)));
-        }
+        // Before the others begin, so that they have the machine to themselves.
+        let first = WITH_TOOLS.iter().filter_map(|name| scanner.built_in(name));
+        futures::future::join_all(first.map(async |guest| {
+            if guest.describe().await.is_err() {
+                tokio::spawn(Current::load(Arc::downgrade(&current), Arc::downgrade(guest)));
+            }
+        }))
+        .await;
         let plugins = Self { scanner, project: watch::Sender::new(project), current };
         plugins.refresh().await;
         Arc::new(plugins)

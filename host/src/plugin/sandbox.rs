@@ -10,8 +10,8 @@ use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Engine, Trap, UpdateDeadline};
 
 use super::bindings::{
-    PACKAGE, VERSION, about, host, locator, lookup, post_processor, pre_processor, run, templates,
-    types, workspace,
+    PACKAGE, VERSION, about, children, conductor, host, locator, lookup, post_processor,
+    pre_processor, run, templates, types, workspace,
 };
 use super::capabilities::{Capabilities, Grant};
 use super::limits::*;
@@ -56,6 +56,7 @@ impl Sandbox {
         workspace::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         lookup::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        children::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| &mut state.requester)?;
         run::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| &mut state.requester)?;
         let ticked = engine.clone();
         let ticker = thread::Builder::new().name("plugin-epoch".into()).spawn(move || {
@@ -103,6 +104,9 @@ impl Sandbox {
                 post_processor: has("post-processor")
                     .then(|| post_processor::GuestIndices::new(&pre))
                     .transpose()?,
+                conductor: has("conductor")
+                    .then(|| conductor::GuestIndices::new(&pre))
+                    .transpose()?,
                 locator: has("locator").then(|| locator::GuestIndices::new(&pre)).transpose()?,
                 pre,
             })
@@ -134,6 +138,7 @@ pub struct Linked {
     pub templates: Option<templates::GuestIndices>,
     pub pre_processor: Option<pre_processor::GuestIndices>,
     pub post_processor: Option<post_processor::GuestIndices>,
+    pub conductor: Option<conductor::GuestIndices>,
     pub locator: Option<locator::GuestIndices>,
 }
 

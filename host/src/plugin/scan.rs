@@ -18,11 +18,12 @@ use super::status::{Origin, PluginState};
 use super::validate;
 use crate::config::Config;
 
-/// The one plugin for which start-up waits.
-pub const DELEGATION: &str = "delegation";
+/// The plugins for which start-up waits.
+pub const WITH_TOOLS: [&str; 2] = ["delegation", "batch"];
 
-const BUILT_IN: [(&str, &[u8]); 3] = [
-    (DELEGATION, include_bytes!("../../builtin/delegation.wasm")),
+const BUILT_IN: [(&str, &[u8]); 4] = [
+    ("delegation", include_bytes!("../../builtin/delegation.wasm")),
+    ("batch", include_bytes!("../../builtin/batch.wasm")),
     ("citations", include_bytes!("../../builtin/citations.wasm")),
     ("locator", include_bytes!("../../builtin/locator.wasm")),
 ];

@@ -35,14 +35,14 @@ pub fn report(RunReport { run, facts, answer }: &RunReport, format: Format) -> P
     if !run.state.is_final() {
         sheet.fact("activity", &*run.activity);
         if facts.commands.is_some() {
-            write_changes(&mut sheet, &run.id, &facts.changed_files);
-            write_work(&mut sheet, run, facts);
+            write_changes(&mut sheet, &run.id, facts);
         }
+        write_work(&mut sheet, run, facts);
         facts.notes.iter().for_each(|note| sheet.fact("note", &**note));
         sheet.fact("next", Part::Report.call(&run.id, None, format));
         return sheet.finish();
     }
-    write_changes(&mut sheet, &run.id, &facts.changed_files);
+    write_changes(&mut sheet, &run.id, facts);
     write_list(
         &mut sheet,
         "changedByOthers",
@@ -78,8 +78,14 @@ pub fn write_error(sheet: &mut Sheet, RunError { code, message }: &RunError) {
     );
 }
 
-fn write_changes(sheet: &mut Sheet, id: &RunId, changes: &ChangedFiles) {
-    let (count, files) = match changes {
+fn write_changes(sheet: &mut Sheet, id: &RunId, facts: &Facts) {
+    if let Some(applied) = facts.applied {
+        sheet.line("applied", if applied { "yes" } else { "no" }, usize::MAX);
+        sheet.field("applied", applied);
+    }
+    // The answer of a run with children accounts for each of them.
+    let room = if facts.children > 0 { 800 } else { sheet.share(17) };
+    let (count, files) = match &facts.changed_files {
         ChangedFiles::Unknown => {
             sheet.line("changedFiles", "unknown", usize::MAX);
             return sheet.field("changedFiles", Value::Null);
@@ -88,7 +94,7 @@ fn write_changes(sheet: &mut Sheet, id: &RunId, changes: &ChangedFiles) {
         ChangedFiles::Listed(files) => (files.len().to_string(), &files[..]),
     };
     sheet.line("changedFiles", &count, usize::MAX);
-    let left_out = sheet.list("changedFiles", files, sheet.share(17), |sheet, file| {
+    let left_out = sheet.list("changedFiles", files, room, |sheet, file| {
         sheet.item(&file.to_string());
         json!(file)
     });
@@ -116,6 +122,9 @@ fn write_list<T: Display + Serialize>(
 }
 
 fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
+    if facts.children > 0 {
+        sheet.fact("runs", facts.children);
+    }
     if let Some(commands) = facts.commands {
         let failed = if commands.failed > 0 {
             format!(" ({} failed)", commands.failed)
@@ -189,6 +198,7 @@ mod tests {
             title: String::new(),
             cwd: cwd.into(),
             project: String::new(),
+            parent: None,
             state,
             activity: String::new(),
             created_ms: 0,

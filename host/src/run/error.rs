@@ -35,6 +35,7 @@ pub enum ErrorCode {
     WorkspaceGone,
     Loop,
     Budget,
+    Conflict,
     Timeout,
     Cancelled,
     Interrupted,

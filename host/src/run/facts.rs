@@ -13,6 +13,10 @@ pub struct Facts {
     pub model: Option<String>,
     pub changed_files: ChangedFiles,
     pub changed_by_others: Vec<FileChange>,
+    /// For an isolated run, whether its changes are in the workspace.
+    pub applied: Option<bool>,
+    /// The number of runs that it started.
+    pub children: usize,
     /// If it is short.
     pub diff: Option<String>,
     /// None unless DSH was prompted.

@@ -30,6 +30,8 @@ pub struct Header {
     pub cwd: String,
     /// The default workspace of the client that asked for it.
     pub project: String,
+    /// The run whose plugin started it, and which has its tokens too.
+    pub parent: Option<RunId>,
     pub state: State,
     /// What it is doing, until it ends.
     pub activity: String,

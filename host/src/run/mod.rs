@@ -10,4 +10,4 @@ pub use error::{ErrorCode, RunError};
 pub use facts::{ChangedFiles, Commands, Facts};
 pub use header::{Header, State};
 pub use id::RunId;
-pub use spec::{Delegation, Memos, RunSpec, Terms, Work};
+pub use spec::{Delegation, Isolate, MOST_CHILDREN, Memos, RunSpec, Terms, Work};

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::facts::ChangedFiles;
+use super::id::RunId;
 use crate::changes::Selection;
 use crate::config::{SandboxMode, random_id};
 use crate::dsh::Preset;
-use crate::plugin::{Call, Field, Processor};
+use crate::plugin::{Call, Field, Isolation, Processor};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -22,20 +23,27 @@ pub struct RunSpec {
     pub project: PathBuf,
     /// The conversation with DSH that it continues, or whose changes it undoes.
     pub session: Option<String>,
+    /// The run whose plugin started it.
+    pub parent: Option<RunId>,
     pub work: Work,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Work {
     Delegate(Box<Delegation>),
+    /// A plugin starts runs, on these terms at the widest.
+    Conduct(Box<Delegation>),
     Undo(Selection),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Delegation {
     pub terms: Terms,
-    pub prompt: String,
-    /// The folder that the agent works in.
+    /// None for a run that only lands what it `carries`.
+    pub prompt: Option<String>,
+    /// The isolated run whose changes it starts with.
+    pub carries: Option<RunId>,
+    /// The workspace, as the agent knows it. An isolated run has its copy there.
     pub workdir: PathBuf,
     /// 0 is no limit.
     pub timeout_ms: u64,
@@ -48,6 +56,9 @@ pub struct Delegation {
     pub can_ask: bool,
     pub warnings: Vec<String>,
 }
+
+/// Of one run: 500 items, and some to spare for landing those that were held.
+pub const MOST_CHILDREN: usize = 600;
 
 /// What each plugin has asked to have remembered in a conversation.
 pub type Memos = BTreeMap<String, Vec<Field>>;
@@ -62,12 +73,38 @@ pub struct Terms {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub track: bool,
+    #[serde(default)]
+    pub isolate: Option<Isolate>,
     /// Names the folders that its runs share.
     #[serde(default = "Terms::new_conversation")]
     pub conversation: String,
 }
 
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolate {
+    Merge,
+    Hold,
+}
+
+impl From<Isolation> for Isolate {
+    fn from(isolation: Isolation) -> Self {
+        if isolation == Isolation::Merge { Self::Merge } else { Self::Hold }
+    }
+}
+
 impl Terms {
+    /// An isolated run is tracked, and stays in the sandbox that makes its copy private.
+    pub fn isolated(mut self, isolate: Option<Isolate>) -> Self {
+        self.isolate = isolate.filter(|_| self.mode.writes());
+        if self.isolate.is_some() {
+            (self.track, self.mode) = (true, SandboxMode::WorkspaceWrite);
+        }
+        self
+    }
+
     pub fn new_conversation() -> String {
         random_id("c")
     }
@@ -83,21 +120,26 @@ impl Terms {
 }
 
 impl RunSpec {
-    pub fn delegation(&self) -> Option<&Delegation> {
+    pub fn job(&self) -> Option<&Delegation> {
         match &self.work {
-            Work::Delegate(delegation) => Some(delegation),
+            Work::Delegate(job) | Work::Conduct(job) => Some(job),
             Work::Undo(_) => None,
         }
     }
 
-    pub fn delegation_mut(&mut self) -> Option<&mut Delegation> {
+    pub fn job_mut(&mut self) -> Option<&mut Delegation> {
         match &mut self.work {
-            Work::Delegate(delegation) => Some(delegation),
+            Work::Delegate(job) | Work::Conduct(job) => Some(job),
             Work::Undo(_) => None,
         }
     }
 
     pub fn writes(&self) -> bool {
-        self.delegation().is_none_or(|delegation| delegation.terms.mode.writes())
+        self.job().is_none_or(|job| job.terms.mode.writes())
+    }
+
+    /// Whether it writes in the workspace itself as it goes, and so must have that to itself.
+    pub fn takes_turns(&self) -> bool {
+        self.writes() && self.job().is_none_or(|job| job.terms.isolate.is_none())
     }
 }

@@ -52,10 +52,18 @@ const CACHES: [Cache; 13] = [
 ];
 const MAVEN: &str = "MAVEN_USER_HOME";
 
-/// The user's cache in its own place, with the run's writes going to `layer`.
+/// The user's folder in its own place, with the run's writes going to `layer`.
+#[derive(Clone)]
 pub struct Overlay {
-    pub cache: PathBuf,
+    pub folder: PathBuf,
     pub layer: PathBuf,
+}
+
+impl Overlay {
+    /// Where the run's own version of a path in it would be.
+    pub fn written(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.layer.join("upper").join(path.strip_prefix(&self.folder).ok()?))
+    }
 }
 
 /// An overlay is best: nothing is fetched again, and no path changes under a build's fingerprints.
@@ -72,7 +80,8 @@ pub fn arrange(
         let own = folder.join(name.to_lowercase());
         let place = match users.clone().filter(|users| can_overlay(users)) {
             Some(users) => {
-                overlays.push(Overlay { cache: users.clone(), layer: own.with_extension("layer") });
+                overlays
+                    .push(Overlay { folder: users.clone(), layer: own.with_extension("layer") });
                 users
             }
             None => {

@@ -70,7 +70,7 @@ impl Cell {
         None
     }
 
-    pub async fn close(self, _: Option<Slot>) {}
+    pub async fn close(self, _: Vec<Slot>) {}
 }
 
 pub fn helper() -> Option<ExitCode> {

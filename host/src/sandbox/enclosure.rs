@@ -1,20 +1,23 @@
 //! A run's commands: where they run, with what variables, and what they must leave as it was.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use serde::Serialize;
 
-use super::caches;
+use super::caches::Overlay;
 use super::cell::{Backend, Cell};
 use super::folders::Slot;
-use super::policy::{Policy, Site};
+use super::furnishings::Furnishings;
+use super::policy::Policy;
 use super::refusal::Refusal;
 use super::secret_files::{learn, sealed_among};
 use super::sentinel::Sentinel;
+use super::site::Site;
 use super::variables::{self, Variables};
-use crate::config::{Config, SandboxMode, blocking, create_private_dir, real_path};
+use crate::changes::Sharing;
+use crate::config::{Config, SandboxMode, blocking, lock, real_path};
 
 /// How DSH is to start a command.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -22,6 +25,8 @@ pub struct Launch {
     /// What stands before it, in place of DSH's own sandbox.
     pub runner: Option<Vec<String>>,
     pub env: Variables,
+    /// Where no mount can do it, the second path takes the place of the first in the command.
+    pub moved: Option<[PathBuf; 2]>,
 }
 
 /// Nothing starts until the first command.
@@ -31,6 +36,8 @@ pub struct Enclosure {
     /// Where an agent may have left a program.
     untrusted: Vec<PathBuf>,
     open: Option<Open>,
+    /// Each shared folder of a copy, with where the run's writes to it are.
+    pub layers: Arc<Mutex<Vec<Overlay>>>,
     sentinel: Option<Sentinel>,
 }
 
@@ -38,17 +45,24 @@ struct Open {
     cell: Cell,
     launch: Launch,
     has_mounts: bool,
-    _packages: Option<Slot>,
+    slots: Vec<Slot>,
 }
 
 impl Enclosure {
     pub fn new(config: Arc<Config>, policy: Policy, untrusted: Vec<PathBuf>) -> Self {
-        Self { config, policy: Arc::new(policy), untrusted, open: None, sentinel: None }
+        Self {
+            config,
+            policy: Arc::new(policy),
+            untrusted,
+            open: None,
+            layers: Arc::default(),
+            sentinel: None,
+        }
     }
 
     /// For a command that a person has let out.
     pub fn launch_outside(&self) -> Launch {
-        Launch { runner: None, env: variables::for_commands(&self.config, false) }
+        Launch { env: variables::for_commands(&self.config, &[]), ..Launch::default() }
     }
 
     /// `is_quiet` says that the run has no process going.
@@ -88,43 +102,25 @@ impl Enclosure {
 
     async fn open(&self) -> anyhow::Result<Open> {
         let backend = Backend::find(&self.config, &self.untrusted).await?;
-        let (config, policy, chosen) = (self.config.clone(), self.policy.clone(), backend.clone());
-        let (mut env, overlays, packages) = blocking(move || {
-            create_private_dir(&policy.scratch)?;
-            let mut env = variables::for_commands(&config, true);
-            if !policy.site.mode.writes() || cfg!(windows) {
-                if cfg!(target_os = "linux") {
-                    env.insert("TMPDIR".into(), policy.scratch.to_string_lossy().into());
-                    caches::arrange_for_reading(&config, &policy.scratch, &mut env);
-                }
-                return Ok((env, Vec::new(), None));
-            }
-            let slot = Slot::for_packages(&config, &policy.project)?;
-            let can_overlay = |cache: &std::path::Path| {
-                let is_apart =
-                    |other: &PathBuf| !other.starts_with(cache) && !cache.starts_with(other);
-                chosen.has_overlays()
-                    && is_apart(&slot.path)
-                    && is_apart(&policy.site.workspace)
-                    && policy.may_write(cache).is_err()
-                    && policy.may_see(cache).is_ok()
-            };
-            let overlays =
-                caches::arrange(&config, &slot.path.join("caches"), can_overlay, &mut env)?;
-            create_private_dir(&slot.path.join("caches"))?;
-            std::io::Result::Ok((env, overlays, Some(slot)))
-        })
-        .await
-        .with_context(|| format!("cannot write in {}", self.config.dirs.cache.display()))?;
-        let writable = packages.as_ref().map(|slot| slot.path.join("caches"));
+        let (config, policy, has_overlays) =
+            (self.config.clone(), self.policy.clone(), backend.has_overlays());
+        let furnished = blocking(move || Furnishings::new(&config, &policy, has_overlays)).await;
+        let Furnishings { mut env, mut overlays, layers, caches, slots } = furnished
+            .with_context(|| format!("cannot write in {}", self.config.dirs.cache.display()))?;
+        overlays.extend(layers.clone());
+        *lock(&self.layers) = layers;
         let (cell, runner) =
-            Cell::start(&backend, &self.config, &self.policy, (overlays, writable), &mut env)
-                .await?;
+            Cell::start(&backend, &self.config, &self.policy, (overlays, caches), &mut env).await?;
+        let Site { workspace, replica, .. } = &self.policy.site;
+        let moved = replica
+            .as_ref()
+            .filter(|_| !backend.has_mounts())
+            .map(|it| [workspace.clone(), it.tree.clone()]);
         Ok(Open {
             cell,
-            launch: Launch { runner, env },
+            launch: Launch { runner, env, moved },
             has_mounts: backend.has_mounts(),
-            _packages: packages,
+            slots,
         })
     }
 
@@ -149,9 +145,18 @@ impl Enclosure {
 
     /// Ends every process.
     pub async fn close(&mut self) {
-        if let Some(Open { cell, _packages, .. }) = self.open.take() {
-            cell.close(_packages).await;
+        if let Some(Open { cell, slots, .. }) = self.open.take() {
+            cell.close(slots).await;
         }
+    }
+}
+
+/// How a copy can share the workspace's ignored folders on this machine.
+pub async fn sharing(config: &Config, untrusted: &[PathBuf]) -> Sharing {
+    match Backend::find(config, untrusted).await {
+        Ok(backend) if backend.has_overlays() => Sharing::Layers,
+        Ok(backend) if backend.has_mounts() => Sharing::Mounts,
+        _ => Sharing::Links,
     }
 }
 
@@ -162,11 +167,12 @@ pub async fn check(config: Arc<Config>, untrusted: Vec<PathBuf>) -> anyhow::Resu
         workspace: real_path(&std::env::temp_dir()),
         mode: SandboxMode::ReadOnly,
         conversation: "check".into(),
+        replica: None,
     };
     let known = config.clone();
     let policy = blocking(move || Policy::new(&known, site)).await?;
     let mut enclosure = Enclosure::new(config.clone(), policy, untrusted);
-    let Launch { runner, env } = enclosure.launch("", true).await?;
+    let Launch { runner, env, .. } = enclosure.launch("", true).await?;
     if let Some([program, arguments @ ..]) = runner.as_deref() {
         let mut command = tokio::process::Command::new(program);
         let ran = command

@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use crate::config::{Config, create_private_dir, real_path};
+use crate::config::{Config, create_private_dir, real_path, remove_tree};
 
-const KINDS: [&str; 2] = ["tmp", "packages"];
+const KINDS: [&str; 4] = ["tmp", "packages", "copies", "layers"];
+/// A copy only spares the next one some time.
+const COPIES_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const LOCK: &str = "lock";
 
 /// The system's, and the one that `TMPDIR` names.
@@ -28,11 +30,13 @@ pub fn scratch(config: &Config, conversation: &str) -> PathBuf {
 /// A folder that outlasts the run, and that one run uses at a time.
 pub struct Slot {
     pub path: PathBuf,
+    /// What it holds goes with its user.
+    is_emptied: bool,
     _lock: File,
 }
 
 impl Slot {
-    pub fn for_packages(config: &Config, project: &Path) -> io::Result<Self> {
+    pub(super) fn for_packages(config: &Config, project: &Path) -> io::Result<Self> {
         // DSH's own sandbox lets a command write nowhere else.
         let parent = match cfg!(target_os = "linux") {
             true => config.dirs.cache.join(KINDS[1]),
@@ -41,7 +45,23 @@ impl Slot {
         Self::first_free(&parent, project)
     }
 
-    pub fn first_free(parent: &Path, owner: &Path) -> io::Result<Self> {
+    pub fn for_copy(config: &Config, workspace: &Path) -> io::Result<Self> {
+        Self::first_free(&config.dirs.cache.join(KINDS[2]), workspace)
+    }
+
+    /// Its `content` is empty, whatever a killed run left.
+    pub(super) fn for_layers(config: &Config) -> io::Result<Self> {
+        let mut slot = Self::first_free(&config.dirs.cache.join(KINDS[3]), Path::new(""))?;
+        slot.is_emptied = true;
+        remove_tree(&slot.content());
+        Ok(slot)
+    }
+
+    pub(super) fn content(&self) -> PathBuf {
+        self.path.join("content")
+    }
+
+    fn first_free(parent: &Path, owner: &Path) -> io::Result<Self> {
         let name = &blake3::hash(owner.as_os_str().as_encoded_bytes()).to_hex()[..12];
         let mut number = 0;
         loop {
@@ -49,7 +69,11 @@ impl Slot {
             create_private_dir(&path)?;
             let lock = File::create(path.join(LOCK))?;
             match lock.try_lock() {
-                Ok(()) => return Ok(Self { path: real_path(&path), _lock: lock }),
+                // A sweep has taken it meanwhile.
+                Ok(()) if !path.join(LOCK).exists() => {}
+                Ok(()) => {
+                    return Ok(Self { path: real_path(&path), is_emptied: false, _lock: lock });
+                }
                 Err(fs::TryLockError::WouldBlock) => number += 1,
                 Err(error) => return Err(error.into()),
             }
@@ -57,10 +81,24 @@ impl Slot {
     }
 }
 
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if self.is_emptied {
+            remove_tree(&self.content());
+        }
+    }
+}
+
 /// Removes those that are not in use, and were last used before `time`.
 pub fn sweep(config: &Config, time: SystemTime) {
-    let folders = KINDS.iter().flat_map(|kind| config.dirs.cache.join(kind).read_dir());
-    for folder in folders.flatten().flatten().map(|entry| entry.path()) {
+    let now = SystemTime::now();
+    for (kind, time) in KINDS.iter().zip([time, time, time.max(now - COPIES_KEPT_FOR), now]) {
+        sweep_in(&config.dirs.cache.join(kind), time);
+    }
+}
+
+fn sweep_in(parent: &Path, time: SystemTime) {
+    for folder in parent.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let lock = File::open(folder.join(LOCK)).ok();
         let used = lock
             .as_ref()
@@ -72,15 +110,4 @@ pub fn sweep(config: &Config, time: SystemTime) {
             remove_tree(&folder);
         }
     }
-}
-
-/// Go and overlay mounts leave folders that not even their owner may change.
-pub fn remove_tree(path: &Path) {
-    if fs::remove_dir_all(path).is_ok() || !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-        return;
-    }
-    #[cfg(unix)]
-    let _ = fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    path.read_dir().into_iter().flatten().flatten().for_each(|entry| remove_tree(&entry.path()));
-    let _ = fs::remove_dir_all(path);
 }

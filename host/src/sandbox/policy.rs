@@ -7,7 +7,9 @@ use anyhow::ensure;
 
 use super::refusal::Refusal;
 use super::secret_files::{self, is_env_name, sealed_among};
+use super::site::Site;
 use super::{folders, places, survey};
+use crate::changes::Sharing;
 use crate::config::{Config, Network, SandboxMode, real_path};
 use crate::workspace::Checkout;
 
@@ -18,15 +20,6 @@ pub enum Access {
     /// Readable. What it says is run outside the sandbox.
     Guarded,
     Write,
-}
-
-/// Where a run works.
-#[derive(Debug, Clone)]
-pub struct Site {
-    pub workspace: PathBuf,
-    pub mode: SandboxMode,
-    /// The same for all runs of a conversation.
-    pub conversation: String,
 }
 
 pub struct Policy {
@@ -119,6 +112,7 @@ impl Policy {
         let of_dsh = [
             dirs.dsh_home.join("skills"),
             dirs.dsh_home.join("AGENTS.md"),
+            dirs.dsh_home.join("profiles/node_modules"),
             dirs.cache.join("scratch"),
             dirs.dsh_install(),
         ];
@@ -134,8 +128,8 @@ impl Policy {
     fn open(&mut self, config: &Config, checkout: Option<&Checkout>) {
         let home = real_path(&config.dirs.home);
         let temporary = folders::temporary(config).into_iter().filter(|path| *path != home);
-        let of_git = checkout.into_iter().map(|checkout| checkout.common.clone());
-        for path in temporary.chain(of_git) {
+        let of_git = checkout.map(|checkout| checkout.common.clone());
+        for path in temporary.chain(of_git.clone().filter(|_| self.site.replica.is_none())) {
             if self.access(&path) != Access::Hidden {
                 self.rules.insert(path, Access::Write);
             }
@@ -147,6 +141,16 @@ impl Policy {
             }
         }
         self.rules.insert(self.site.workspace.clone(), Access::Write);
+        if let Some(replica) = &mut self.site.replica {
+            replica.shared.extend(of_git.filter(|path| !replica.shared.contains(path)));
+            let access =
+                if replica.sharing == Sharing::Layers { Access::Write } else { Access::Read };
+            for path in replica.shared.clone() {
+                if self.access(&path) != Access::Hidden {
+                    self.rules.insert(path, access);
+                }
+            }
+        }
     }
 
     fn guard(&mut self, config: &Config, checkout: Option<Checkout>, found: &[PathBuf]) {
@@ -160,8 +164,11 @@ impl Policy {
         let of_clients =
             found.iter().filter(|path| places::OF_CLIENTS.iter().any(|name| path.ends_with(name)));
         let all = of_git.chain(of_clients.cloned()).chain(survey::of_clients(&self.site.workspace));
-        let is_at_risk =
-            |path: &PathBuf| self.access(path) == Access::Write && !self.is_allowed_exactly(path);
+        let is_at_risk = |path: &PathBuf| {
+            self.access(path) == Access::Write
+                && !self.is_allowed_exactly(path)
+                && !self.site.is_shared(path)
+        };
         self.guarded = all.filter(is_at_risk).collect();
         for path in self.guarded.iter().map(|path| real_path(path)) {
             if self.access(&path) == Access::Write && path != self.site.workspace {
@@ -206,6 +213,7 @@ impl Policy {
     pub fn may_write(&self, path: &Path) -> Result<(), Refusal> {
         match self.access(path) {
             _ if !self.is_enforced() => Ok(()),
+            _ if self.site.is_shared(path) => Err(Refusal::Shared(path.into())),
             Access::Write if !self.runs_outside_by_name(path) => Ok(()),
             Access::Write | Access::Guarded => Err(Refusal::Guarded(path.into())),
             _ if self.site.mode.writes() => Err(Refusal::Write(path.into())),

@@ -30,6 +30,10 @@ pub enum Refusal {
     Reverted { path: PathBuf, copies: PathBuf },
     #[error("{0} is a socket from outside the run; the setting `allow_sockets` would allow it")]
     Socket(PathBuf),
+    #[error(
+        "{0} is ignored, and an isolated run shares it with the workspace; a run without `isolate` can write it"
+    )]
+    Shared(PathBuf),
     #[error("the network is off; the setting `network` would allow it")]
     Network,
 }

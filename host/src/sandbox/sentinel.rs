@@ -38,7 +38,11 @@ impl Sentinel {
             .map(|(path, _)| path);
         let paths = std::collections::BTreeSet::from_iter(policy.guarded.iter().chain(targets));
         Self {
-            paths: paths.into_iter().filter(|path| !is_mounted(path)).cloned().collect(),
+            paths: paths
+                .into_iter()
+                .map(|path| policy.site.physical(path))
+                .filter(|path| !is_mounted(path))
+                .collect(),
             known: BTreeMap::new(),
         }
     }
@@ -55,7 +59,7 @@ impl Sentinel {
         let entries = self.paths.iter().filter(is_reachable).flat_map(|root| {
             let is_guarded = |entry: &walkdir::DirEntry| {
                 entry.depth() == 0
-                    || policy.access(entry.path()) != Access::Write
+                    || policy.access(&policy.site.logical(entry.path())) != Access::Write
                         && entry.file_name() != "worktrees"
             };
             let walk = walkdir::WalkDir::new(root).follow_root_links(false).sort_by_file_name();
@@ -84,7 +88,10 @@ impl Sentinel {
         }
         changed
             .into_iter()
-            .map(|path| Refusal::Reverted { path: path.clone(), copies: copies.clone() })
+            .map(|path| Refusal::Reverted {
+                path: policy.site.logical(path),
+                copies: copies.clone(),
+            })
             .collect()
     }
 }

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::places::is_socket;
 use super::policy::{Access, Policy};
 use super::refusal::Refusal;
-use crate::config::{Config, Network, real_path};
+use crate::config::{Config, Network};
 use crate::workspace::small_text;
 
 const MOST_COMPLAINTS: usize = 200;
@@ -77,8 +77,10 @@ pub fn refusals_in(
     let folders = moves.rev().chain([folder.into()]).collect();
     let scene = Scene { config, policy, words, folders, by_permission: !has_mounts };
     let named = scene.words.iter().take(MOST_COMPLAINTS).flat_map(|word| scene.places(word));
-    let printable: Vec<_> =
-        named.filter_map(|path| small_text(&path)).chain([command.into()]).collect();
+    let printable: Vec<_> = named
+        .filter_map(|path| small_text(&policy.site.physical(&path)))
+        .chain([command.into()])
+        .collect();
 
     let mut refusals = Vec::new();
     for lines in streams.map(|text| Vec::from_iter(text.lines())) {
@@ -98,7 +100,7 @@ pub fn refusals_in(
 impl Scene<'_> {
     fn places(&self, name: &str) -> Vec<PathBuf> {
         let name = self.config.dirs.expand(Path::new(name.trim_start_matches("unix://")));
-        self.folders.iter().map(|folder| real_path(&folder.join(&name))).collect()
+        self.folders.iter().map(|folder| self.policy.site.resolve(&folder.join(&name))).collect()
     }
 
     /// The last line is the complaint.

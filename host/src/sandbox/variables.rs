@@ -30,8 +30,8 @@ pub const TOOLCHAIN_VARIABLES: [&[&str]; 2] = [&MIRRORS, &[
     "LD_LIBRARY_PATH", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
 ]];
 
-/// `hides_keys` turns off git's signing, which could only fail.
-pub fn for_commands(config: &Config, hides_keys: bool) -> Variables {
+/// `for_git` are settings of git's, which win over the user's.
+pub fn for_commands(config: &Config, for_git: &[(&str, &str)]) -> Variables {
     let all = config.env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
     let passes = |(name, value): &(&str, &str)| {
         let is_scrubbed = ["KEY", "TOKEN", "SECRET", "PASSWORD"]
@@ -56,10 +56,8 @@ pub fn for_commands(config: &Config, hides_keys: bool) -> Variables {
             && !is_credential("", key)
             && !is_credential("", value)
     };
-    let unsigned =
-        [("commit.gpgSign", "false"), ("tag.gpgSign", "false")].into_iter().filter(|_| hides_keys);
     let settings: Vec<_> =
-        (0..count).map_while(setting).filter(holds_none).chain(unsigned).collect();
+        (0..count).map_while(setting).filter(holds_none).chain(for_git.iter().copied()).collect();
     variables.insert("GIT_CONFIG_COUNT".into(), settings.len().to_string());
     for (number, (key, value)) in settings.into_iter().enumerate() {
         variables.extend([

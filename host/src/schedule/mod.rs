@@ -1,8 +1,10 @@
 //! When each run goes: the queue, the claims on workspaces, and a run's life from queued to stored.
 
+mod family;
 mod queue;
 mod scheduler;
 #[cfg(test)]
 pub mod tests;
 
+pub use family::start;
 pub use scheduler::Scheduler;

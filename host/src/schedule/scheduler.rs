@@ -9,13 +9,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::queue::{Place, Queue, Ticket};
-use crate::config::{Config, now_ms};
-use crate::execute::Executor;
+use crate::config::{Config, Settings, now_ms};
 use crate::history::{BRIEFLY, History, LiveRun, Record};
-use crate::plugin::Catalog;
-use crate::run::{ErrorCode, Facts, RunError, RunSpec, State};
+use crate::run::{ErrorCode, Facts, RunError, RunSpec, State, Work};
 
 pub struct Scheduler {
+    config: Arc<Config>,
     history: Arc<History>,
     queue: Arc<Queue>,
     /// What a shutdown waits for.
@@ -24,9 +23,10 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(config: &Config, history: Arc<History>) -> Arc<Self> {
+    pub fn new(config: &Arc<Config>, history: Arc<History>) -> Arc<Self> {
         let queue = Queue::new(config.settings.max_concurrency.get(), history.store.clone());
         Arc::new(Self {
+            config: config.clone(),
             history,
             queue,
             tasks: TaskTracker::new(),
@@ -39,39 +39,31 @@ impl Scheduler {
         self.queue.load()
     }
 
+    pub(super) fn settings(&self) -> &Settings {
+        &self.config.settings
+    }
+
     pub fn is_closing(&self) -> bool {
         self.closing.is_cancelled()
     }
 
-    /// Queues the run. It goes on whatever becomes of the caller.
-    pub async fn start(
-        &self,
-        spec: RunSpec,
-        executor: Arc<Executor>,
-        catalog: Arc<Catalog>,
-    ) -> anyhow::Result<Record> {
-        self.start_with(
-            spec,
-            |spec, live| async move { executor.execute(spec, &catalog, &live).await },
-        )
-        .await
-    }
-
-    pub(crate) async fn start_with<F: Future<Output = Facts> + Send>(
+    /// Queues the run, unless it only waits for others, and does `work` when its turn has come.
+    pub(crate) async fn start<F: Future<Output = Facts> + Send>(
         &self,
         spec: RunSpec,
         work: impl FnOnce(RunSpec, Arc<LiveRun>) -> F + Send + 'static,
     ) -> anyhow::Result<Record> {
         let _delays_shutdown = self.tasks.token();
         ensure!(!self.is_closing(), "the server is shutting down: call again when it is back");
-        let mut ticket = self.queue.join(spec.writes().then_some(&spec.origin))?;
+        let join = || self.queue.join(spec.takes_turns().then_some(&spec.origin));
+        let mut ticket = (!matches!(spec.work, Work::Conduct(_))).then(join).transpose()?;
         let run = self.history.open(&spec).await?;
         let (record, placed) = (self.history.record(&run.id), CancellationToken::new());
         let (history, closing, live, tell) =
             (self.history.clone(), self.closing.clone(), run.clone(), placed.clone());
         self.tasks.spawn(async move {
             let life = async {
-                match take_turn(&live, &mut ticket, tell).await {
+                match take_turn(&live, ticket.as_mut(), tell).await {
                     Ok(()) => work(spec, live.clone()).await,
                     Err(reason) => Facts::unstarted(reason, spec.writes()),
                 }
@@ -89,8 +81,9 @@ impl Scheduler {
                     ..Facts::default()
                 }),
             };
-            ticket.release().await;
-            drop(ticket);
+            if let Some(mut ticket) = ticket {
+ticket.release().await;
+}
             history.end(&live, facts).await;
             history.expire_old_runs().await;
         });
@@ -111,7 +104,7 @@ impl Scheduler {
 /// `placed` is cancelled once the run's record shows where it stands.
 async fn take_turn(
     live: &LiveRun,
-    ticket: &mut Ticket,
+    ticket: Option<&mut Ticket>,
     placed: CancellationToken,
 ) -> Result<(), RunError> {
     let _at_the_latest = placed.drop_guard_ref();
@@ -123,6 +116,10 @@ async fn take_turn(
             });
         }
         placed.cancel();
+    };
+    let Some(ticket) = ticket else {
+        show(Place::Running);
+        return Ok(());
     };
     tokio::select! {
         biased;

@@ -39,9 +39,10 @@ impl Server {
             origin: origin.into(),
             project,
             session: None,
+            parent: None,
             work: Work::Undo("r-1".into()),
         };
-        self.scheduler.start_with(spec, |_, live| work(live)).await
+        self.scheduler.start(spec, |_, live| work(live)).await
     }
 
     /// A run that writes in `origin` for so long, unless it is stopped.

@@ -145,9 +145,18 @@ impl Continue {
             set_check(&mut terms, "verify", Value::Text(command), true);
         }
         (terms.model, terms.effort) = (self.model.or(terms.model), self.effort.or(terms.effort));
-        let origin = PathBuf::from(header.cwd);
-        let mut job =
-            delegation(&call, &origin, terms, news + &self.task, self.timeout_ms, self.max_tokens);
+        let origin = PathBuf::from(&header.cwd);
+        let mut job = delegation(
+            &call,
+            &origin,
+            terms,
+            Some(news + &self.task),
+            self.timeout_ms,
+            self.max_tokens,
+        );
+        if job.terms.isolate.is_some() {
+            job.carries = unlanded(&record, &call).await?;
+        }
         job.memos = record.memos().await?;
         let spec = RunSpec {
             tool: Self::NAME.into(),
@@ -155,6 +164,7 @@ impl Continue {
             project: call.project(&origin),
             origin,
             session: Some(session),
+            parent: None,
             work: Work::Delegate(job),
         };
         call.host.executor.check_workspace(&spec).await?;
@@ -178,6 +188,21 @@ fn set_check(terms: &mut Terms, name: &str, value: Value, required: bool) {
         checker.options.retain(|option| option.name != name);
         checker.options.push(Field { name: name.into(), value: value.clone() });
     }
+}
+
+/// The latest run of the conversation to have changes, unless they have landed.
+async fn unlanded(record: &Record, call: &Invocation) -> anyhow::Result<Option<RunId>> {
+    let history = &call.host.history;
+    record.recover().await?;
+    for run in history.conversation(&record.header().await?).await?.into_iter().rev() {
+        let record = history.record(&run.id);
+        if record.holds_changes().await {
+            return Ok(Some(run.id));
+        } else if record.has_change_set().await {
+            break;
+        }
+    }
+    Ok(None)
 }
 
 /// For the agent, which would otherwise build on edits that are gone.

@@ -13,9 +13,9 @@ use super::params::{Param, to_json};
 use crate::calls::Reply;
 use crate::config::{EFFORTS, SandboxMode, Settings};
 use crate::dsh::Preset;
-use crate::plugin::{self, Access, Call, Tool};
+use crate::plugin::{self, Access, Call, Plan, PluginError, Tool};
 use crate::report::Format;
-use crate::run::{Delegation, ErrorCode, Memos, RunSpec, Terms, Work};
+use crate::run::{Delegation, ErrorCode, Isolate, Memos, RunSpec, Terms, Work};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +34,8 @@ pub struct Options {
     model: Option<String>,
     #[schemars(extend("enum" = EFFORTS))]
     effort: Option<String>,
+    /// Work in a copy, beside other runs; then merge, or hold for dsh_apply.
+    isolate: Option<Isolate>,
     format: Option<Format>,
     /// full adds the user's MCP servers, subagents and workflows. Default: lite.
     preset: Option<Preset>,
@@ -46,6 +48,7 @@ pub fn listing(settings: &Settings, tool: &Tool) -> Listing {
     let has_presets = writes && settings.allow_full && settings.write_access.writes();
     let options = OPTIONS.iter().filter(|option| {
         (has_presets || option.name != "preset")
+            && (writes || option.name != "isolate")
             && tool.parameters.iter().all(|own| own.name != option.name)
     });
     Listing {
@@ -68,28 +71,50 @@ pub async fn call(name: &str, arguments: Arguments, call: Invocation) -> anyhow:
     let origin = call.scope.resolve(options.cwd.as_deref(), mode.writes()).await?;
     let request =
         Call { tool: name.into(), arguments: fields, cwd: origin.to_string_lossy().into() };
-    let rendered = call.catalog.render(&request).await.map_err(|error| {
+    let planned =
+        async { Ok((call.catalog.render(&request).await?, call.catalog.plan(&request).await?)) };
+    let (rendered, plan) = planned.await.map_err(|error: PluginError| {
         if error.is_refusal() {
             anyhow!("{error}")
         } else {
             ErrorCode::PluginFailed.because(error.to_string()).into()
         }
     })?;
-    let task = describe(&request);
+    let (task, conducts) = (describe(&request), plan == Plan::Conduct);
+    let isolate = options.isolate.or(if let Plan::Delegate(isolation) = plan {
+        isolation.map(Isolate::from)
+    } else {
+        None
+    });
+    // Each child has the usual time limit.
+    let timeout_ms = options.timeout_ms.or(conducts.then_some(0));
     let terms = Terms {
         call: request,
         processors: rendered.processors,
         mode,
         preset: options.preset.unwrap_or(Preset::Lite),
-        model: options.model.or(rendered.model).or_else(|| settings.model.clone()),
-        effort: options.effort.or(rendered.effort).or_else(|| settings.effort.clone()),
+        model: options
+            .model
+            .or(rendered.model)
+            .or_else(|| settings.model.clone().filter(|_| !conducts)),
+        effort: options
+            .effort
+            .or(rendered.effort)
+            .or_else(|| settings.effort.clone().filter(|_| !conducts)),
+        isolate: None,
         track: options
             .track_changes
             .unwrap_or(mode.writes() && settings.track_changes != Some(false)),
         conversation: Terms::new_conversation(),
     };
-    let mut job =
-        delegation(&call, &origin, terms, rendered.prompt, options.timeout_ms, options.max_tokens);
+    let mut job = delegation(
+        &call,
+        &origin,
+        terms.isolated(isolate),
+        Some(rendered.prompt),
+        timeout_ms,
+        options.max_tokens,
+    );
     if tool.access == Access::Write && !mode.writes() {
         job.warnings.push("the run could not write, since write_access is read-only".into());
     }
@@ -99,7 +124,8 @@ pub async fn call(name: &str, arguments: Arguments, call: Invocation) -> anyhow:
         project: call.project(&origin),
         origin,
         session: None,
-        work: Work::Delegate(job),
+        parent: None,
+        work: if conducts { Work::Conduct(job) } else { Work::Delegate(job) },
     };
     call.run(spec, options.wait_ms, options.format.unwrap_or_default()).await
 }
@@ -108,13 +134,14 @@ pub fn delegation(
     call: &Invocation,
     origin: &Path,
     terms: Terms,
-    prompt: String,
+    prompt: Option<String>,
     timeout_ms: Option<u64>,
     max_tokens: Option<u64>,
 ) -> Box<Delegation> {
     Box::new(Delegation {
         terms,
         prompt,
+        carries: None,
         workdir: origin.into(),
         timeout_ms: timeout_ms.unwrap_or(call.settings().timeout_ms),
         max_tokens: max_tokens.unwrap_or(call.settings().max_tokens),

@@ -16,7 +16,8 @@ use crate::dsh::Preset;
 use crate::history::Record;
 use crate::plugin::Catalog;
 use crate::report::{Content, Format, Response};
-use crate::run::RunSpec;
+use crate::run::{RunSpec, Work};
+use crate::schedule;
 use crate::text::cut_at;
 use crate::workspace::{Scope, existing_dir};
 
@@ -111,9 +112,10 @@ impl Invocation {
         let (writes, question) = (spec.writes(), question_about(&spec));
         self.guarded(writes, &question, format, move |call| async move {
             let (host, until) = (&call.host, call.deadline(wait_ms));
-            spec.delegation_mut().into_iter().for_each(|job| job.can_ask = call.caller.can_ask);
+            spec.job_mut().into_iter().for_each(|job| job.can_ask = call.caller.can_ask);
             let record =
-                host.scheduler.start(spec, host.executor.clone(), call.catalog.clone()).await?;
+                schedule::start(&host.scheduler, spec, host.executor.clone(), call.catalog.clone())
+                    .await?;
             host.desk
                 .wait(
                     Wait { record, until, owns_run: true, view: View::report(format) },
@@ -142,17 +144,23 @@ impl Invocation {
 /// What will run, where and with what access.
 fn question_about(spec: &RunSpec) -> String {
     let (task, cwd) = (cut_at(&spec.task, SHOWN_TASK_BYTES), spec.origin.display());
-    let Some(job) = spec.delegation() else {
+    let Some(job) = spec.job() else {
         return format!(
             "Restore files in {cwd}, with write access? It uses no DeepSeek quota.\n\n{task}"
         );
     };
+    if job.prompt.is_none() {
+        return format!(
+            "Change files in {cwd}, with write access? It uses no DeepSeek quota.\n\n{task}"
+        );
+    }
+    let many = if matches!(spec.work, Work::Conduct(_)) { ", as many runs," } else { "" };
     let servers = match job.terms.preset {
         Preset::Lite => "",
         Preset::Full => ", and with your MCP servers, which the sandbox does not bind",
     };
     format!(
-        "Run {} on DSH in {cwd}, with {} access{servers}? It uses your DeepSeek quota.\n\n{task}",
+        "Run {}{many} on DSH in {cwd}, with {} access{servers}? It uses your DeepSeek quota.\n\n{task}",
         spec.tool,
         job.terms.mode.name()
     )

@@ -2,6 +2,7 @@
 //! its arguments and their schema. Every byte of a description is paid for in each of a client's
 //! requests, so the words are few.
 
+mod apply;
 mod arguments;
 mod bash;
 mod cancel;

@@ -12,8 +12,8 @@ use super::invocation::{HostTool, Invocation};
 use super::listing::Listing;
 use super::params::Param;
 use super::{
-    bash, cancel, confirm, continue_run, delegate, editor, patch_config, plugin_contract, result,
-    status, undo,
+    apply, bash, cancel, confirm, continue_run, delegate, editor, patch_config, plugin_contract,
+    result, status, undo,
 };
 use crate::calls::{Caller, Reply};
 use crate::config::{Settings, Toolset};
@@ -34,6 +34,7 @@ static HOST_TOOLS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         entry::<result::GetResult>(),
         entry::<cancel::Cancel>(),
         entry::<undo::Undo>(),
+        entry::<apply::Apply>(),
         entry::<status::Status>(),
         entry::<plugin_contract::PluginContract>(),
         entry::<patch_config::PatchConfig>(),

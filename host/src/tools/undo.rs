@@ -46,6 +46,7 @@ impl HostTool for Undo {
             project: call.project(&origin),
             origin,
             session: header.session,
+            parent: None,
             work: Work::Undo(selection),
         };
         call.host.executor.check_workspace(&spec).await?;

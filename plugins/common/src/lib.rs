@@ -1,5 +1,8 @@
 //! What the built-in components share: bindings to the host's imports, and a few helpers.
 
+pub mod items;
+pub mod shell;
+
 mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
@@ -9,6 +12,7 @@ mod bindings {
                 import dsh:plugin/host@0.1.1;
                 import dsh:plugin/workspace@0.1.1;
                 import dsh:plugin/run@0.1.1;
+                import dsh:plugin/children@0.1.1;
                 import dsh:plugin/lookup@0.1.1;
             }
         ",
@@ -18,17 +22,18 @@ mod bindings {
     });
 }
 
-pub use bindings::dsh::plugin::{host, lookup, run, types, workspace};
+pub use bindings::dsh::plugin::{children, host, lookup, run, types, workspace};
 use types::{Field, Value};
 
 /// Generates the bindings of a world's exports as the module `bindings`, for a type `Plugin` to
 /// implement.
 #[macro_export]
 macro_rules! plugin {
-    ($world:literal $(, $import:literal => $module:ident)+) => {
+    ($world:literal $(in $inline:literal)? $(, $import:literal => $module:ident)+) => {
         mod bindings {
             wit_bindgen::generate!({
                 path: "../../wit",
+                $(inline: $inline, generate_all,)?
                 world: $world,
                 with: {
                     "dsh:plugin/types@0.1.1": common::types,
@@ -60,6 +65,18 @@ macro_rules! about_this_crate {
             }
         }
     };
+}
+
+/// The `conclusion` of the calling plugin's `conductor`, from a summary of items.
+#[macro_export]
+macro_rules! conclusion {
+    ($summary:expr) => {{
+        use bindings::exports::dsh::plugin::conductor::{Check, Conclusion};
+        use $crate::items::Summary;
+        let Summary { answer, failure } = $summary;
+        let (passed, detail) = (failure.is_none(), failure.unwrap_or_default());
+        Conclusion { answer, checks: vec![Check { name: "items".into(), passed, detail }] }
+    }};
 }
 
 /// Settings for `proptest!` that give the same cases on every run.
@@ -95,6 +112,14 @@ pub fn field(name: &str, value: Value) -> Field {
 
 pub fn value_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a Value> {
     fields.iter().find(|field| field.name == name).map(|field| &field.value)
+}
+
+/// Models fill optional arguments with `""`, so a blank one counts as absent.
+pub fn text_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a str> {
+    match value_of(fields, name) {
+        Some(Value::Text(text)) if !text.trim().is_empty() => Some(text),
+        _ => None,
+    }
 }
 
 /// `text` on one line, and cut to about `limit` bytes.

@@ -1,7 +1,7 @@
 //! What the calling model reads, and what the agent is told.
 
 use common::types::{Access, Call, Value};
-use common::{field, value_of, verify_instruction};
+use common::{field, text_of, value_of, verify_instruction};
 
 use crate::options::{COMMANDS, LAST_COMMAND, PROTECT, REPRODUCE, VERIFY};
 use crate::templates::{Parameter, ParameterKind, Processor, Rendered, Tool};
@@ -130,7 +130,7 @@ fn text_parameter(name: &str, description: &str, required: bool) -> Parameter {
 pub fn render(call: &Call) -> Result<Rendered, String> {
     let recipe = RECIPES.into_iter().find(|recipe| recipe.name == call.tool);
     let recipe = recipe.ok_or_else(|| format!("there is no tool `{}`", call.tool))?;
-    let task = text_argument(call, TASK).ok_or("`task` is empty: say what DSH should do")?;
+    let task = text_of(&call.arguments, TASK).ok_or("`task` is empty: say what DSH should do")?;
 
     // The fixed text comes first, so that the model's prompt cache covers it.
     let mut prompt = format!(
@@ -141,7 +141,7 @@ pub fn render(call: &Call) -> Result<Rendered, String> {
         recipe.answer,
     );
     let mut options = Vec::new();
-    if let Some(command) = text_argument(call, VERIFY).map(str::trim) {
+    if let Some(command) = text_of(&call.arguments, VERIFY).map(str::trim) {
         prompt = format!("{prompt}\n\n{}", verify_instruction(command));
         options.push(field(VERIFY, Value::Text(command.into())));
         options.extend((recipe.name == FIX.name).then(|| field(REPRODUCE, Value::Boolean(true))));
@@ -159,12 +159,4 @@ pub fn render(call: &Call) -> Result<Rendered, String> {
         Processor { plugin: None, options, required }
     };
     Ok(Rendered { prompt, processors: vec![processor], model: None, effort: None })
-}
-
-/// Models fill optional arguments with `""`, so a blank one counts as absent.
-fn text_argument<'a>(call: &'a Call, name: &str) -> Option<&'a str> {
-    match value_of(&call.arguments, name) {
-        Some(Value::Text(text)) if !text.trim().is_empty() => Some(text),
-        _ => None,
-    }
 }

@@ -30,6 +30,11 @@ pub struct Tool {
     pub verify: Option<Spanned<String>>,
     #[serde(default)]
     pub protect: Vec<Spanned<String>>,
+    pub for_each: Option<Spanned<String>>,
+    pub isolate: Option<Spanned<Isolate>>,
+    /// Commands, by the name under which the prompt has their output.
+    #[serde(default)]
+    pub before: BTreeMap<Spanned<String>, Spanned<String>>,
     pub model: Option<Spanned<String>>,
     pub effort: Option<Spanned<String>>,
     #[serde(default)]
@@ -41,6 +46,13 @@ pub struct Tool {
 pub enum Access {
     ReadOnly,
     Write,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolate {
+    Merge,
+    Hold,
 }
 
 #[derive(Deserialize)]

@@ -83,7 +83,7 @@ impl Parameter {
     }
 }
 
-fn check_name(place: &Spanned<String>) -> Result<(), Mistake> {
+pub fn check_name(place: &Spanned<String>) -> Result<(), Mistake> {
     let name = place.get_ref().as_str();
     let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use common::types::Call;
 use toml::Spanned;
 
-use crate::format::Pack;
+use crate::before;
+use crate::format::{self, Pack};
 use crate::templates::{Rendered, Tool};
 
 pub struct Source {
@@ -74,14 +75,23 @@ impl Source {
         tools.collect::<Result<_, _>>().map_err(|mistake| self.report(mistake))
     }
 
-    pub fn render(&self, call: &Call) -> Result<Rendered, String> {
-        let pack = self.parse()?;
-        let tool = pack.tool.iter().find(|tool| *tool.name.get_ref() == call.tool);
-        let tool = tool.ok_or_else(|| format!("{} has no tool `{}`", self.name, call.tool))?;
-        tool.render(call).map_err(|mistake| self.report(mistake))
+    pub fn tool(&self, call: &Call) -> Result<format::Tool, String> {
+        let tool = self.parse()?.tool.into_iter().find(|tool| *tool.name.get_ref() == call.tool);
+        tool.ok_or_else(|| format!("{} has no tool `{}`", self.name, call.tool))
     }
 
-    fn report(&self, mistake: Mistake) -> String {
+    /// With `for_each`, as for the first item.
+    pub fn render(&self, call: &Call) -> Result<Rendered, String> {
+        let tool = self.tool(call)?;
+        let items = tool.items(call);
+        items
+            .zip(tool.for_each.as_ref())
+            .map_or(Ok(()), |(items, name)| common::items::check(name.get_ref(), items))?;
+        tool.render(call, items.map(|items| &*items[0]), before::describe)
+            .map_err(|mistake| self.report(mistake))
+    }
+
+    pub fn report(&self, mistake: Mistake) -> String {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(mistake.offset));
         let within = mistake.template_line.map_or(0, |line| breaks_before_line(after, line));
         format!("{}:{}: {}", self.name, 1 + before.matches('\n').count() + within, mistake.message)

@@ -1,15 +1,19 @@
 //! Checks and renders a prompt. Arguments reach it only as values, never as source.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use common::types::{Call, Value};
 use minijinja::machinery::{Instruction, get_compiled_template};
 use minijinja::{Environment, Error, ErrorKind};
 use toml::Spanned;
 
+use crate::before::{Runner, Values};
+use crate::format::Tool;
 use crate::source::Mistake;
 
 pub const CWD: &str = "cwd";
+pub const ITEM: &str = "item";
 /// What Jinja defines inside loops and macros.
 const IMPLICIT: [&str; 2] = ["loop", "caller"];
 const LOOP_METHODS: [&str; 2] = ["cycle", "changed"];
@@ -66,16 +70,18 @@ pub fn check(prompt: &Spanned<String>, parameters: &[&str]) -> Result<(), Mistak
     Ok(())
 }
 
-pub fn render(prompt: &Spanned<String>, call: &Call) -> Result<String, Mistake> {
+pub fn render(tool: &Tool, call: &Call, runner: Runner) -> Result<String, Mistake> {
     let mut context: BTreeMap<String, minijinja::Value> = call
         .arguments
         .iter()
         .map(|argument| (argument.name.clone(), jinja_value(&argument.value)))
         .collect();
     context.insert(CWD.into(), call.cwd.as_str().into());
-    Environment::new()
-        .render_str(prompt.get_ref(), context)
-        .map_err(|error| mistake(prompt, &error))
+    let (prompt, values) = (&tool.prompt, Arc::new(Values::new(tool, call, context, runner)));
+    let rendered = Environment::new()
+        .render_str(prompt.get_ref(), minijinja::Value::from_dyn_object(values.clone()));
+    values.failure().map_or(Ok(()), |failure| Err(Mistake::at(prompt, failure)))?;
+    rendered.map_err(|error| mistake(prompt, &error))
 }
 
 fn jinja_value(value: &Value) -> minijinja::Value {

@@ -1,10 +1,13 @@
 //! Checks one `[[tool]]`, and renders calls of it.
 
+use common::shell::Shell;
 use common::types::{Access, Call, Value};
-use common::{field, verify_instruction};
+use common::{field, value_of, verify_instruction};
 use toml::Spanned;
 
+use crate::before::Runner;
 use crate::format::{self, Tool};
+use crate::parameter::check_name;
 use crate::source::Mistake;
 use crate::template;
 use crate::templates::{self, Processor, Rendered};
@@ -22,16 +25,57 @@ impl Tool {
             .map(|(name, parameter)| parameter.check(name))
             .collect::<Result<_, _>>()?;
         let names: Vec<_> = declared.iter().map(|(name, _)| name.get_ref().as_str()).collect();
-        template::check(&self.prompt, &names)?;
+        let outputs = self.before.keys().map(|name| name.get_ref().as_str());
+        let item = self.for_each.as_ref().map(|_| template::ITEM);
+        let names: Vec<_> = names.into_iter().chain(item).collect();
+        template::check(&self.prompt, &Vec::from_iter(names.iter().copied().chain(outputs)))?;
         if let Some(verify) = &self.verify {
-            check_is_fixed(verify, &names)?;
+            check_is_fixed("verify", verify, &names)?;
         }
+        for (name, command) in &self.before {
+            check_name(name)?;
+            check_is_fixed("before", command, &names)?;
+            if names.contains(&name.get_ref().as_str()) {
+                return Err(Mistake::at(
+                    name,
+                    format!("`{name}` names a parameter too: rename one"),
+                ));
+            }
+        }
+        self.check_fan_out()?;
         let access = match self.access {
             format::Access::ReadOnly => Access::ReadOnly,
             format::Access::Write => Access::Write,
         };
         let description = self.description.get_ref().trim().into();
         Ok(templates::Tool { name: self.name.to_string(), description, access, parameters })
+    }
+
+    fn check_fan_out(&self) -> Result<(), Mistake> {
+        if let Some(isolate) =
+            self.isolate.as_ref().filter(|_| self.access != format::Access::Write)
+        {
+            return Err(Mistake::at(isolate, "only a tool that writes can `isolate`: remove it"));
+        }
+        let kind_of = |name: &str| self.params.get(name).map(|parameter| parameter.kind);
+        match &self.for_each {
+            Some(list) if kind_of(list.get_ref()) != Some(format::Type::Array) => Err(Mistake::at(
+                list,
+                format!("`for_each` must name a parameter of type `array`, and `{list}` is none"),
+            )),
+            Some(list) if kind_of(template::ITEM).is_some() => {
+                Err(Mistake::at(list, "`for_each` defines `item`: rename that parameter"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// None without `for_each`.
+    pub fn items<'a>(&self, call: &'a Call) -> Option<&'a [String]> {
+        match value_of(&call.arguments, self.for_each.as_ref()?.get_ref()) {
+            Some(Value::Texts(items)) => Some(items),
+            _ => Some(&[]),
+        }
     }
 
     fn check_texts(&self) -> Result<(), Mistake> {
@@ -75,15 +119,30 @@ impl Tool {
         Ok(())
     }
 
-    pub fn render(&self, call: &Call) -> Result<Rendered, Mistake> {
-        let mut prompt = template::render(&self.prompt, call)?;
+    pub fn render(
+        &self,
+        call: &Call,
+        item: Option<&str>,
+        runner: Runner,
+    ) -> Result<Rendered, Mistake> {
+        let named =
+            Vec::from_iter(item.map(|item| field(template::ITEM, Value::Text(item.into()))));
+        let call = &Call { arguments: [&call.arguments[..], &named].concat(), ..call.clone() };
+        let mut prompt = template::render(self, call, runner)?;
         if prompt.trim().is_empty() {
             return Err(Mistake::at(&self.prompt, "with these arguments the prompt is empty"));
         }
         let (mut processors, mut options) = (Vec::new(), Vec::new());
-        if let Some(command) = self.verify.as_ref().map(|verify| verify.get_ref().trim()) {
-            prompt = format!("{prompt}\n\n{}", verify_instruction(command));
-            options.push(field("verify", Value::Text(command.into())));
+        if !self.before.is_empty() {
+            processors.push(Processor { plugin: None, options: named, required: true });
+        }
+        if let Some(verify) = &self.verify {
+            let command = verify.get_ref().trim();
+            let command = item
+                .map_or(Ok(command.into()), |item| Shell::of(&call.cwd).with_item(command, item));
+            let command = command.map_err(|why| Mistake::at(verify, why))?;
+            prompt = format!("{prompt}\n\n{}", verify_instruction(&command));
+            options.push(field("verify", Value::Text(command)));
         }
         if !self.protect.is_empty() {
             options.push(field(
@@ -111,18 +170,22 @@ impl Tool {
     }
 }
 
-/// `verify` is never rendered, since an argument would become shell code there. Braces as such are
+/// A command is never rendered, since an argument would become shell code there. Braces as such are
 /// fine, as in `docker inspect -f '{{.State}}'`.
-fn check_is_fixed(verify: &Spanned<String>, parameters: &[&str]) -> Result<(), Mistake> {
-    let expressions = verify.get_ref().split("{{").skip(1);
+fn check_is_fixed(
+    key: &str,
+    command: &Spanned<String>,
+    parameters: &[&str],
+) -> Result<(), Mistake> {
+    let expressions = command.get_ref().split("{{").skip(1);
     let mut names = expressions.filter_map(|rest| {
         rest.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next()
     });
     match names.find(|name| *name == template::CWD || parameters.contains(name)) {
         Some(name) => Err(Mistake::at(
-            verify,
+            command,
             format!(
-                "`verify` is a fixed command and cannot use `{name}`, whose value would become shell code"
+                "`{key}` is a fixed command and cannot use `{name}`, whose value would become shell code"
             ),
         )),
         None => Ok(()),

@@ -2,7 +2,8 @@
 
 use std::hint::black_box;
 
-use common::{host, lookup, workspace};
+use common::types::Access;
+use common::{children, host, lookup, workspace};
 use wasip2::cli::{environment, exit, stdout};
 use wasip2::clocks::monotonic_clock;
 use wasip2::filesystem::preopens;
@@ -48,8 +49,31 @@ pub fn perform(act: &str, subject: &str) -> String {
         ),
         "tcp" => format!("{:?}", connect(subject.parse().unwrap()).map_err(|code| code.name())),
         "udp" => format!("{:?}", bind_udp().map_err(|code| code.name())),
+        "writing-child" => format!("{:?}", start(subject, Access::Write)),
+        "child-then-loop" => {
+            let _ = start(subject, Access::ReadOnly);
+            forever(|| black_box(()))
+        }
+        "children-without-end" => {
+            forever(|| drop(start(subject, Access::ReadOnly).map(|id| children::cancel(&id))))
+        }
+        "foreign-child" => format!("{:?}", children::apply(subject)),
+        "command" => format!("{:?}", common::run::command(subject).map(|ran| ran.ending)),
         _ => "behaved. ".into(),
     }
+}
+
+fn start(prompt: &str, access: Access) -> Result<String, String> {
+    let (title, prompt) = ("child".into(), prompt.into());
+    children::start(&children::Task {
+        title,
+        prompt,
+        access,
+        isolate: None,
+        processors: Vec::new(),
+        model: None,
+        effort: None,
+    })
 }
 
 fn forever(step: impl Fn()) -> ! {

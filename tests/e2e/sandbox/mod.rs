@@ -1,32 +1,5 @@
 //! Real work fits in the sandbox, and secrets and ways out do not.
 
-/// Makes a test of each function for each way of confining, and for the oldest DSH.
-macro_rules! in_each_sandbox {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            #[tokio::test]
-            async fn bubblewrap() {
-                super::$test(super::World::new().await).await;
-            }
-
-            #[tokio::test]
-            async fn unprivileged() {
-                super::$test(super::World::unprivileged().await).await;
-            }
-
-            #[tokio::test]
-            async fn landlock() {
-                super::$test(super::World::without_bubblewrap().await).await;
-            }
-
-            #[tokio::test]
-            async fn oldest_dsh() {
-                super::$test(super::World::with_old_dsh().await).await;
-            }
-        }
-    )+};
-}
-
 mod credentials;
 mod escapes;
 mod packages;

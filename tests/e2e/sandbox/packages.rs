@@ -1,6 +1,5 @@
 //! The real npm, pip and cargo, with a mirror on loopback that only the user's settings name.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use axum::http::{StatusCode, Uri, header};
@@ -58,12 +57,6 @@ async fn mirror(world: &World) -> (String, Arc<Mutex<Vec<String>>>) {
     };
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(serve)).into_future());
     (url, served)
-}
-
-/// Behind any shim, which would look for it in the scratch home.
-fn real_folder(program: &str, arguments: &[&str]) -> PathBuf {
-    let said = Output::from(std::process::Command::new(program).args(arguments).output().unwrap());
-    Path::new(said.ok(&[]).stdout.trim()).join("bin")
 }
 
 async fn dependencies_can_be_added(mut world: World) {

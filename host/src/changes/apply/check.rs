@@ -9,7 +9,7 @@ use cap_std::fs::Dir;
 use crate::changes::capture;
 use crate::changes::change_set::{ChangeSet, Edit, FolderEdit, Side};
 use crate::changes::contents::Contents;
-use crate::changes::files::{Stamp, ancestors, is_gone, join, os_path, path_bytes};
+use crate::changes::files::{Stamp, ancestors, is_gone, join, nanos, os_path, path_bytes};
 use crate::changes::limits::Limits;
 use crate::changes::listing::{escaped, naming, shown};
 use crate::changes::merge;
@@ -23,6 +23,14 @@ const USUAL_FOLDER_MODE: u32 = 0o755;
 #[derive(Debug, thiserror::Error)]
 #[error("nothing was changed: the files are that way already")]
 pub struct AlreadyMade;
+
+#[derive(Debug, thiserror::Error)]
+#[error("nothing was changed:{reasons}")]
+pub struct Conflicts {
+    pub paths: BTreeSet<Vec<u8>>,
+    /// A line for each.
+    pub reasons: String,
+}
 
 pub struct Checked {
     /// What will be done, as a run of its own.
@@ -95,8 +103,8 @@ pub fn check(
     check.refuse_if_needed()?;
     ensure!(wanted.edits.is_empty() || !edits.is_empty() || !unmoved.is_empty(), AlreadyMade);
     edits.sort_by(|a, b| a.path().cmp(b.path()));
-    let set =
-        ChangeSet { workspace: wanted.workspace.clone(), edits, folders, ..ChangeSet::default() };
+    let (workspace, applied) = (wanted.workspace.clone(), nanos(std::time::SystemTime::now()));
+    let set = ChangeSet { workspace, edits, folders, applied, ..ChangeSet::default() };
     let unmoved =
         naming("not moved back, since they are gone or their earlier place is taken", unmoved);
     Ok(Checked { set, folders: check.folders, warnings: unmoved.into_iter().collect() })
@@ -134,7 +142,8 @@ impl<'a> Check<'a> {
             format!("\n- {}: {}", escaped(reason), names.join(", "))
         });
         let lines: String = lines.collect();
-        ensure!(lines.is_empty(), "nothing was changed:{lines}");
+        let paths = self.reasons.values().flatten().cloned().collect();
+        ensure!(lines.is_empty(), Conflicts { paths, reasons: lines });
         Ok(())
     }
 

@@ -12,11 +12,12 @@ use std::path::Path;
 use anyhow::{Context, anyhow};
 use cap_std::fs::Dir;
 
+pub use self::check::{AlreadyMade, Conflicts};
 pub use self::journal::Names;
 use self::journal::{Intent, Journal, Progress};
 use self::script::{Remains, Script};
 use super::change_set::ChangeSet;
-use super::contents::Contents;
+use super::contents::{Contents, Pack};
 use super::files::{open_root, os_path};
 use super::listing::naming;
 use super::storage::{Storage, Stored};
@@ -29,6 +30,7 @@ pub fn apply(
     wanted: &ChangeSet,
     source: &mut Contents,
     names: Names,
+    announce: fn(&Storage, &ChangeSet),
 ) -> anyhow::Result<(ChangeSet, Vec<String>)> {
     let run_id = &names.run_id.clone();
     let mut own = Contents::of_run(storage, run_id, &wanted.workspace.repositories);
@@ -42,6 +44,7 @@ pub fn apply(
     };
     let (checked, script, mut journal) = { prepare }().inspect_err(|_| discard(storage, run_id))?;
 
+    announce(storage, &checked.set);
     let mut steps = Vec::new();
     let mut swap = || {
         storage.write(run_id, Stored::End, &checked.set).context("it could not be recorded")?;
@@ -63,6 +66,28 @@ pub fn apply(
     Ok((checked.set, result?))
 }
 
+/// The same in a private copy, which needs no way back.
+pub fn unrecorded(
+    storage: &Storage,
+    root: &Dir,
+    wanted: &ChangeSet,
+    source: &mut Contents,
+) -> anyhow::Result<()> {
+    let mut own = Contents::new(
+        Pack::temporary(storage)?,
+        &wanted.workspace.repositories,
+        storage.limits.git_patience,
+    );
+    let checked = match check::check(root, wanted, [source, &mut own], &storage.limits) {
+        Err(error) if error.is::<AlreadyMade>() => return Ok(()),
+        checked => checked?,
+    };
+    let script = Script::new(&checked, "copy", &storage.limits);
+    script.steps(&script.stage(root, &mut own)?).iter().try_for_each(|step| step.make(root))?;
+    script.finish(root);
+    Ok(())
+}
+
 /// An apply that was killed, and is now settled.
 pub struct Recovery {
     pub names: Names,
@@ -78,7 +103,12 @@ impl Recovery {
     pub fn warnings(&self) -> Vec<String> {
         let Names { source, run_id } = &self.names;
         let end = if self.is_finished { "finished" } else { "taken back" };
-        let settled = format!("{run_id}, an undo of {source} that was killed, has now been {end}");
+        let what = if source.starts_with(run_id) {
+            "a landing".into()
+        } else {
+            format!("an undo of {source}")
+        };
+        let settled = format!("{run_id}, {what} that was killed, has now been {end}");
         [settled].into_iter().chain(self.remains.iter().cloned()).collect()
     }
 }

@@ -6,8 +6,11 @@ use serde_json::{Value, json};
 use super::describe;
 use crate::cli::run::{name_and_value, typed_arguments};
 use crate::cli::ui;
-use crate::execute::replay;
-use crate::plugin::{Call, Check, Origin, Preview, Processor, Rendered, Tool, Verdict};
+use crate::execute::{Rehearsal, replay};
+use crate::plugin::{
+    Access, Call, Check, Child, Origin, Preview, Processor, Rendered, Tool, Verdict,
+};
+use crate::run::Isolate;
 use crate::text::printable;
 use crate::tools::{Arguments, Host};
 use crate::workspace::Scope;
@@ -42,7 +45,7 @@ pub struct Args {
 
 pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
     let plugin = describe::load(host, &args.file, &args.file, Origin::User).await?;
-    let (mut rendered, mut verdict) = (None, None);
+    let (mut rendered, mut verdict, mut rehearsal) = (None, None, None);
     if let Some(id) = &args.replay {
         let (outcome, mut stored) =
             replay(&host.history.record(&id.parse()?), plugin.name()).await?;
@@ -59,13 +62,17 @@ pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
              Name a run of one of its tools"
         );
     } else if args.tool.is_some() || args.task.is_some() || !args.arguments.is_empty() {
-        rendered = Some(plugin.render(&call(&args, &plugin, host).await?).await?);
+        let (call, mut stage) = (call(&args, &plugin, host).await?, Rehearsal::default());
+        rendered = Some(plugin.render(&call).await?);
+        rehearsal = plugin.conduct(&call, &mut stage).await?.map(|_| stage);
     }
 
     if args.json {
         let mut all = describe::json(&plugin);
         all["rendered"] = rendered.map(rendered_json).into();
         all["verdict"] = verdict.map(verdict_json).into();
+        all["starts"] =
+            rehearsal.map(|it| Vec::from_iter(it.children.into_iter().map(child_json))).into();
         return ui::json(&all);
     }
     if rendered.is_none() && verdict.is_none() {
@@ -75,6 +82,7 @@ pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
         ui::remark(format_args!("warning: {}", printable(warning)));
     }
     rendered.map_or(Ok(()), show_rendered)?;
+    rehearsal.map_or(Ok(()), show_rehearsal)?;
     verdict.map_or(Ok(()), show_verdict)
 }
 
@@ -101,6 +109,25 @@ fn rendered_json(Rendered { prompt, processors, model, effort }: Rendered) -> Va
     let processor = |it: Processor| json!({"plugin": it.plugin, "required": it.required});
     let processors: Vec<_> = processors.into_iter().map(processor).collect();
     json!({"prompt": prompt, "model": model, "effort": effort, "postProcessors": processors})
+}
+
+fn child_json(Child { title, rendered, access, isolate }: Child) -> Value {
+    json!({"title": title, "writes": access == Access::Write, "isolate": isolate.map(Isolate::from), "rendered": rendered_json(rendered)})
+}
+
+fn show_rehearsal(Rehearsal { commands, children, .. }: Rehearsal) -> anyhow::Result<()> {
+    section("commands", commands)?;
+    for (number, Child { title, rendered, access, isolate }) in (1..).zip(children) {
+        let how = match (access, isolate.map(Isolate::from)) {
+            (Access::ReadOnly, _) => "read-only",
+            (_, None) => "writes",
+            (_, Some(Isolate::Merge)) => "isolated, then merged",
+            (_, Some(Isolate::Hold)) => "isolated, then held",
+        };
+        ui::say(format_args!("\nrun {number} ({how}): {}", printable(&title)))?;
+        show_rendered(rendered)?;
+    }
+    Ok(())
 }
 
 fn verdict_json(Verdict { answer, notes, warnings, checks, follow_up }: Verdict) -> Value {

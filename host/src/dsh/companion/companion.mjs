@@ -213,7 +213,7 @@ function relayFiles({ fs }, host) {
   fs.resolve = async function (...request) {
     const [target, call] = [await resolve.apply(this, request), current.getStore()]
     if (!call?.session) return target
-    const { path } = await host.ask(call.session, 'path', { call: call.id, path: target.targetKey })
+    const { path } = await host.ask(call.session, 'path', { call: call.id, path: target.targetKey, named: target.displayPath })
     return { ...target, targetKey: path }
   }
   /** @param {Dsh} target @param {string} given @param {Dsh} expected @param {Dsh} signal @param {Dsh} policy */
@@ -248,7 +248,11 @@ function followProcesses({ sandbox, subprocess }) {
   const { spawn } = Object.getPrototypeOf(subprocess)
   /** @param {Dsh} spec */
   subprocess.spawn = function (spec) {
-    const handle = spawn.call(this, { ...spec, env: { ...spec.env, ...current.getStore()?.grant.env } })
+    const { env, moved, wrapper = [] } = current.getStore()?.grant ?? {}
+    /** @param {string} text */
+    const move = text => (moved ? text.split(moved[0]).join(moved[1]) : text)
+    const argv = [...wrapper, ...spec.argv].map(move)
+    const handle = spawn.call(this, { ...spec, argv, cwd: spec.cwd && move(spec.cwd), env: { ...spec.env, ...env } })
     current.getStore()?.processes.push(handle)
     return handle
   }

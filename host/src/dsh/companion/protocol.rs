@@ -31,10 +31,12 @@ pub enum Event {
         call: ToolCall,
         failure: Fault,
     },
-    /// A real path is about to be used. The answer is `{path}`, the one to use.
+    /// A real path is about to be used, which was `named` before its links were followed. The answer
+    /// is `{path}`, the one to use.
     Path {
         call: Option<String>,
         path: PathBuf,
+        named: PathBuf,
     },
     /// A file is about to be written, with no check by DSH. The answer is `{text}`, or null for the same.
     Write {
@@ -86,6 +88,8 @@ pub struct ToolCall {
 pub struct Grant {
     /// It may leave the sandbox, as it asked to.
     pub approved: bool,
+    /// What stands before a program that DSH would start with no sandbox.
+    pub wrapper: Vec<String>,
     #[serde(flatten)]
     pub launch: Launch,
 }

@@ -2,6 +2,7 @@
 ALTER TABLE runs ADD COLUMN uncounted_requests INTEGER NOT NULL DEFAULT 0;
 -- In US dollars.
 ALTER TABLE runs ADD COLUMN cost REAL;
+ALTER TABLE runs ADD COLUMN parent TEXT;
 CREATE INDEX runs_by_session ON runs (session) WHERE session IS NOT NULL;
 
 -- What other processes have to tell a live run's agent, until its owner has taken it.

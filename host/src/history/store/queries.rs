@@ -63,9 +63,9 @@ impl Store {
         Ok(self.headers("WHERE id = ?", [id])?.pop())
     }
 
-    /// Newest first.
+    /// Newest first, and a run with children as one.
     pub fn recent(&self, limit: u32) -> anyhow::Result<Vec<Header>> {
-        self.headers("ORDER BY created_ms DESC, rowid DESC LIMIT ?", [limit])
+        self.headers("WHERE parent IS NULL ORDER BY created_ms DESC, rowid DESC LIMIT ?", [limit])
     }
 
     pub fn unfinished_in(&self, session: &str) -> anyhow::Result<Option<Header>> {
@@ -143,7 +143,7 @@ impl Store {
 
     /// Up to `limit` finished, uncollected runs of a project, or in it. No caller gets one twice.
     pub fn take_uncollected(&self, project: &str, limit: u32) -> anyhow::Result<Vec<Header>> {
-        let clauses = "WHERE collected = 0 AND owner IS NULL
+        let clauses = "WHERE collected = 0 AND owner IS NULL AND parent IS NULL
              AND (project = ?1 OR cwd = ?1 OR substr(cwd, 1, length(?2)) = ?2)
              ORDER BY created_ms LIMIT ?3";
         let inside = format!("{project}{}", std::path::MAIN_SEPARATOR);
@@ -165,7 +165,7 @@ impl Store {
                 count(*) FILTER (WHERE uncounted_requests OR session IS NOT NULL AND tokens_in IS NULL AND tool != 'dsh_undo'),
                 sum(tokens_in) AS tokens_in, sum(tokens_cached) AS tokens_cached,
                 sum(tokens_out) AS tokens_out
-            FROM runs GROUP BY day, project ORDER BY day DESC, project";
+            FROM runs WHERE parent IS NULL GROUP BY day, project ORDER BY day DESC, project";
         self.read(|connection| {
             all(connection, sql, [], |row| {
                 let (day, project, runs, uncounted_runs) = row.try_into()?;

@@ -7,7 +7,7 @@ use crate::dsh::{Dollars, Tokens};
 use crate::run::{Header, RunId, State};
 
 pub const COLUMNS: &str = "id, tool, title, cwd, project, state, activity, created_ms, started_ms, \
-    updated_ms, session, tokens_in, tokens_cached, tokens_out, uncounted_requests, cost";
+    updated_ms, session, tokens_in, tokens_cached, tokens_out, uncounted_requests, cost, parent";
 
 /// A run's larger texts, read only when asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr)]
@@ -43,10 +43,10 @@ impl Update {
         let count = |pick: fn(Tokens) -> u64| run.tokens.map(|tokens| pick(tokens).cast_signed());
         let sql = format!(
             "INSERT INTO runs ({COLUMNS}, owner)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
              ON CONFLICT (id) DO UPDATE SET state = ?6, activity = ?7, started_ms = ?9,
                  updated_ms = ?10, session = ?11, tokens_in = ?12, tokens_cached = ?13,
-                 tokens_out = ?14, uncounted_requests = ?15, cost = ?16, owner = ?17"
+                 tokens_out = ?14, uncounted_requests = ?15, cost = ?16, owner = ?18"
         );
         transaction.prepare_cached(&sql)?.execute(params![
             run.id,
@@ -65,6 +65,7 @@ impl Update {
             count(|tokens| tokens.output),
             run.uncounted_requests,
             run.cost.map(|cost| cost.0),
+            run.parent,
             owner,
         ])?;
         for (text, content) in &self.texts {
@@ -92,6 +93,7 @@ pub fn header(row: &Row) -> rusqlite::Result<Header> {
         title: row.get("title")?,
         cwd: row.get("cwd")?,
         project: row.get("project")?,
+        parent: row.get("parent")?,
         state: row.get("state")?,
         activity: row.get("activity")?,
         created_ms: row.get("created_ms")?,

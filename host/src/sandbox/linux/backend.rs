@@ -8,8 +8,7 @@ use anyhow::{Context, bail, ensure};
 use tokio::sync::OnceCell;
 
 use super::{bubblewrap, landlock};
-use crate::config::{Config, blocking, create_private_dir, random_id, real_path};
-use crate::sandbox::folders::remove_tree;
+use crate::config::{Config, blocking, create_private_dir, random_id, real_path, remove_tree};
 
 #[derive(Clone)]
 pub enum Backend {

@@ -55,10 +55,11 @@ pub fn arguments(policy: &Policy, extras: &Extras) -> io::Result<Vec<OsString>> 
         let mut add = |option: &str, paths: &[&Path]| {
             all.extend([option.into()].into_iter().chain(paths.iter().map(OsString::from)))
         };
+        let source = policy.site.physical(&path);
         match mount {
-            Mount::Writable => add("--bind", &[&path, &path]),
-            Mount::ReadOnly => add("--ro-bind", &[&path, &path]),
-            Mount::Blank if path.is_dir() => {
+            Mount::Writable => add("--bind", &[&source, &path]),
+            Mount::ReadOnly => add("--ro-bind", &[&source, &path]),
+            Mount::Blank if source.is_dir() => {
                 add("--tmpfs", &[&path]);
                 blanks.push(path);
             }
@@ -90,32 +91,36 @@ fn mounts(
     Extras { overlays, caches, sockets, keeper }: &Extras,
 ) -> BTreeMap<PathBuf, Mount> {
     let mut mounts = BTreeMap::new();
-    for (path, access) in policy.rules.iter().filter(|(path, _)| path.exists()) {
+    for (path, access) in
+        policy.rules.iter().filter(|(path, _)| policy.site.physical(path).exists())
+    {
         let mount = match (access, path.parent().map(|parent| policy.access(parent))) {
             // Git replaces a file by renaming, which a mount would prevent.
             (Access::Write, Some(Access::Write)) if path.is_file() => continue,
+            // An overlay takes the place of this, for a folder.
+            (Access::Write, _) if policy.site.is_shared(path) => Mount::ReadOnly,
             (Access::Write, _) => Mount::Writable,
             (Access::Hidden, Some(Access::Hidden)) | (Access::Read, Some(Access::Read)) => continue,
             (Access::Hidden, _) => Mount::Blank,
             (Access::Read | Access::Guarded, _) => Mount::ReadOnly,
         };
         // A mount point cannot be renamed, and so replaced. Its folders must not be either.
-        for folder in path
-            .ancestors()
-            .skip(1)
-            .filter(|it| *access != Access::Write && policy.access(it) == Access::Write)
-        {
+        for folder in path.ancestors().skip(1).filter(|it| {
+            *access != Access::Write
+                && policy.access(it) == Access::Write
+                && !policy.site.is_shared(it)
+        }) {
             mounts.entry(folder.to_owned()).or_insert(Mount::Writable);
         }
         mounts.insert(path.clone(), mount);
     }
     let is_hidden = |path: &PathBuf| policy.access(path) == Access::Hidden;
-    mounts.extend(overlays.iter().map(|it| (it.cache.clone(), Mount::Layer(it.layer.clone()))));
+    mounts.extend(overlays.iter().map(|it| (it.folder.clone(), Mount::Layer(it.layer.clone()))));
     mounts.extend(caches.iter().map(|path| (path.clone(), Mount::Writable)));
     mounts.extend(
         sockets
             .iter()
-            .filter(|path| !is_hidden(path) && path.exists())
+            .filter(|path| !is_hidden(path) && policy.site.physical(path).exists())
             .map(|path| (path.clone(), Mount::Blank)),
     );
     let wanted =

@@ -128,12 +128,15 @@ impl Cell {
     }
 
     /// Returns once its processes are gone. Taking its mounts down can wait for the disk, and
-    /// `packages` is in use until then.
-    pub async fn close(mut self, packages: Option<Slot>) {
+    /// `slots` are in use until then.
+    pub async fn close(mut self, slots: Vec<Slot>) {
         drop(self.keeper.stdin.take());
         if timeout(PATIENCE, self.complaints.read_line(&mut String::new())).await.is_err() {
             let _ = self.keeper.start_kill();
         }
-        tokio::spawn(async move { (self.keeper.wait().await, packages).0 });
+        tokio::spawn(async move {
+            let _ = self.keeper.wait().await;
+            blocking(move || drop(slots)).await;
+        });
     }
 }

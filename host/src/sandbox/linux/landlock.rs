@@ -53,17 +53,23 @@ impl Files {
         let having = |wanted| {
             policy.rules.iter().filter(move |(_, access)| **access == wanted).map(|(path, _)| path)
         };
-        let hidden: Vec<_> =
-            having(Access::Hidden).map(PathBuf::as_path).chain([Path::new("/dev")]).collect();
+        let hidden =
+            having(Access::Hidden).flat_map(|path| [path.clone(), policy.site.physical(path)]);
+        let hidden: Vec<_> = hidden.chain(["/dev".into()]).collect();
         // Nothing can be taken out of a grant, so a temp folder that holds the home gets none.
         let holds_more = |path: &Path| {
             having(Access::Read).any(|it| it.starts_with(path))
                 || hidden.iter().any(|it| it.starts_with(path))
         };
-        let writable = having(Access::Write)
-            .filter(|path| **path == policy.site.workspace || !holds_more(path));
+        let holds_original =
+            |path: &Path| policy.site.replica.is_some() && policy.site.workspace.starts_with(path);
+        let is_granted = |path: &&PathBuf| {
+            **path == policy.site.workspace || !holds_more(path) && !holds_original(path)
+        };
+        let writable =
+            having(Access::Write).filter(is_granted).map(|path| policy.site.physical(path));
         let devices = DEVICES.map(|name| Path::new("/dev").join(name));
-        let writable: Vec<_> = writable.cloned().chain(caches).chain(devices).collect();
+        let writable: Vec<_> = writable.chain(caches).chain(devices).collect();
         let mut readable = Vec::new();
         let roots = [Path::new("/")]
             .into_iter()
@@ -73,10 +79,10 @@ impl Files {
     }
 }
 
-fn list_around(path: &Path, hidden: &[&Path], list: &mut Vec<PathBuf>) {
+fn list_around(path: &Path, hidden: &[PathBuf], list: &mut Vec<PathBuf>) {
     if !hidden.iter().any(|it| it.starts_with(path)) {
         list.push(path.into());
-    } else if !hidden.contains(&path) {
+    } else if !hidden.iter().any(|it| it == path) {
         let entries = path.read_dir().into_iter().flatten().flatten();
         let entries = entries.filter(|entry| entry.file_type().is_ok_and(|it| !it.is_symlink()));
         entries.for_each(|entry| list_around(&entry.path(), hidden, list));
