@@ -5,6 +5,7 @@ mod support;
 
 mod bare;
 mod delegation;
+mod fan_out;
 mod features;
 mod server;
 mod timing;
@@ -22,6 +23,9 @@ fn main() {
     }
     if is_wanted("features") {
         runtime.block_on(features::run());
+    }
+    if is_wanted("fan-out") {
+        runtime.block_on(fan_out::run());
     }
     if is_wanted("tracking") {
         tracking::run();

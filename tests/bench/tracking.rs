@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use dsh_mcp::changes::ChangeStore;
+use dsh_mcp::changes::{Author, ChangeStore, Mirror, Sharing};
 
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 const FILES_IN_FOLDER: usize = 20;
@@ -20,6 +20,7 @@ const FIGURES: &str = "figures:";
 #[derive(Clone, Copy)]
 struct Sample {
     ms: f64,
+    command_ms: f64,
     peak_mb: f64,
 }
 
@@ -27,8 +28,11 @@ pub fn run() {
     if let Some(scratch) = std::env::var_os(SAMPLE) {
         return track_one_run(&Bed { scratch: scratch.into() });
     }
-    println!("\n| Workspace | Files | `git status` | First run | Later runs | Peak memory |");
-    println!("|---|---:|---:|---:|---:|---:|");
+    println!(
+        "\n| Workspace | Files | `git status` | First run | Later runs | A command | Peak memory |"
+    );
+    println!("|---|---:|---:|---:|---:|---:|---:|");
+    let mut copies = Vec::new();
     for files in SIZES {
         Bed::with(|bed| {
             bed.generate(files);
@@ -40,6 +44,7 @@ pub fn run() {
             bed.git(&["repack", "-adq"]);
             bed.measure("repository");
             bed.clean();
+            copies.extend((files > 1000).then(|| bed.measure_copies(files)));
             fs::remove_dir_all(bed.workspace().join(".git")).unwrap();
             bed.measure("plain folder");
         });
@@ -50,6 +55,8 @@ pub fn run() {
             bed.measure("given repository");
         });
     }
+    crate::timing::heading(&["Files", "`git worktree add`", "First copy", "Later copies"]);
+    println!("{}", copies.join("\n"));
 }
 
 /// A workspace, with a data directory beside it.
@@ -127,7 +134,50 @@ impl Bed {
         let printed = String::from_utf8(output.stdout).unwrap();
         let figures = printed.split_once(FIGURES).unwrap().1.split_whitespace();
         let mut figures = figures.map(|figure| figure.parse().unwrap());
-        Sample { ms: figures.next().unwrap(), peak_mb: figures.next().unwrap() }
+        Sample {
+            ms: figures.next().unwrap(),
+            command_ms: figures.next().unwrap(),
+            peak_mb: figures.next().unwrap(),
+        }
+    }
+
+    /// Each round has a new worktree and a new copy. They are removed at the end, as removing slows the disk.
+    fn measure_copies(&self, files: usize) -> String {
+        let [mut worktree, mut first, mut later] = [const { Vec::new() }; 3];
+        let time = |times: &mut Vec<f64>, work: &dyn Fn()| {
+            assert!(Command::new("sync").status().unwrap().success());
+            let start = Instant::now();
+            work();
+            times.push(start.elapsed().as_secs_f64() * 1000.0);
+        };
+        for round in 0..3 {
+            self.time_git_status();
+            time(&mut worktree, &|| {
+                self.git(&["worktree", "add", "--detach", &format!("../tree-{round}")])
+            });
+            let mirror = Mirror {
+                folder: self.scratch.join(format!("copy-{round}")),
+                sharing: Sharing::Layers,
+            };
+            let copy = || {
+                drop(
+                    ChangeStore::new(&self.data())
+                        .held("r-copy")
+                        .begin(&self.workspace(), &mirror, false)
+                        .unwrap(),
+                )
+            };
+            time(&mut first, &copy);
+            self.files()
+                .step_by(100)
+                .take(EDITS)
+                .for_each(|path| fs::write(path, "edited\n").unwrap());
+            time(&mut later, &copy);
+            fs::remove_dir_all(self.data()).unwrap();
+        }
+        self.clean();
+        let [worktree, first, later] = [worktree, first, later].map(|times| median(times).unwrap());
+        format!("| {files} | {worktree:.0} ms | {first:.0} ms | {later:.0} ms |")
     }
 
     fn measure(&self, name: &str) {
@@ -140,15 +190,16 @@ impl Bed {
             fs::remove_dir_all(self.data()).unwrap();
         }
         let status = median(status);
-        let cell = |samples: &[Sample]| {
-            let ms = median(samples.iter().map(|sample| sample.ms).collect()).unwrap();
+        let cell = |samples: &[Sample], pick: fn(&Sample) -> f64| {
+            let ms = median(samples.iter().map(pick).collect()).unwrap();
             let ratio = status.map(|status| format!(" ({:.1}×)", ms / status));
             format!("{ms:.0} ms{}", ratio.unwrap_or_default())
         };
         let peak = first.iter().chain(&later).map(|sample| sample.peak_mb).fold(f64::NAN, f64::max);
         let status = status.map_or(String::new(), |ms| format!("{ms:.0} ms"));
-        let (first, later) = (cell(&first), cell(&later));
-        println!("| {name} | {files} | {status} | {first} | {later} | {peak:.0} MB |");
+        let command = cell(&later, |it| it.command_ms);
+        let (first, later) = (cell(&first, |it| it.ms), cell(&later, |it| it.ms));
+        println!("| {name} | {files} | {status} | {first} | {later} | {command} | {peak:.0} MB |");
     }
 }
 
@@ -157,13 +208,15 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     values.get(values.len() / 2).copied()
 }
 
-/// The calls that the server makes for a run of one turn.
+/// The calls that the server makes for a run of one command.
 fn track_one_run(bed: &Bed) {
     let edited: Vec<_> = bed.files().step_by(100).take(EDITS).collect();
     let (tracker, id) = (ChangeStore::new(&bed.data()), format!("r-{}", std::process::id()));
     let start = Instant::now();
     let mut tracking = tracker.begin(&id, &bed.workspace()).unwrap();
     let beginning = start.elapsed();
+    tracking.observe(Author::Others).unwrap();
+    let before_command = start.elapsed();
 
     for path in &edited {
         writeln!(fs::File::options().append(true).open(path).unwrap(), "// {id}").unwrap();
@@ -171,11 +224,13 @@ fn track_one_run(bed: &Bed) {
     fs::write(bed.workspace().join(format!("{id}.txt")), "added\n").unwrap();
 
     let start = Instant::now();
-    tracking.changes(Author::RUN).unwrap();
+    tracking.observe(Author::RUN).unwrap();
+    let command_ms = (before_command - beginning + start.elapsed()).as_secs_f64() * 1000.0;
+    tracking.changes(Author::Others).unwrap();
     let changes = tracking.finish().unwrap();
-    let ms = (beginning + start.elapsed()).as_secs_f64() * 1000.0;
+    let ms = (before_command + start.elapsed()).as_secs_f64() * 1000.0;
     assert_eq!((changes.files.len(), &*changes.warnings), (edited.len() + 1, &[][..]));
-    println!("{FIGURES} {ms} {}", peak_mb().unwrap_or(f64::NAN));
+    println!("{FIGURES} {ms} {command_ms} {}", peak_mb().unwrap_or(f64::NAN));
 }
 
 /// Only Linux tells.

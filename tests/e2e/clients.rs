@@ -42,7 +42,7 @@ async fn delegates(brand: Brand) {
     let fixed = client.call("dsh_fix", fix).await;
     fixed.completed().has(&["[mcp]   M cart.txt (modified) +1 -1"]);
     let stored = world.cli(&["runs", "show", fixed.id()]).await;
-    assert_has(&fixed.text, &[stored.stdout.trim_end()]);
+    assert_has(&fixed.text, &[stored.stdout.split("[mcp] next:").next().unwrap()]);
     assert_eq!(world.read("cart.txt"), "total = 2\n");
     assert_eq!(world.model.last_request()["apiKey"], KEY);
 
@@ -127,4 +127,28 @@ async fn claude_code_writes_only_once_the_question_is_answered() {
 #[ignore = "slow: drives the real Codex"]
 async fn codex_does_not_answer_for_the_user() {
     cannot_confirm_alone(Brand::Codex).await;
+}
+
+#[tokio::test]
+#[ignore = "slow: drives the real Claude Code"]
+async fn a_second_claude_code_collects_what_the_first_detached() {
+    let mut world = World::new().await;
+    world.install_client(Brand::ClaudeCode);
+    world.cli(&["setup", "--yes"]).await.ok(&[]);
+    let mut first = RealClient::start(&world, Brand::ClaudeCode).await;
+    let mut call = task([gate("held", write("a.txt", "1\n")), say("Done alone.")]);
+    call["detach"] = true.into();
+    let report = first.call("dsh_fix", call).await;
+    first.finish().await;
+    world.model.open("held");
+    world.nothing_is_left().await;
+
+    let mut second = RealClient::start(&world, Brand::ClaudeCode).await;
+    assert_has(&second.request.to_string(), &[&format!("DSH run {} (dsh_fix", report.id())]);
+    second
+        .call("dsh_result", json!({"runId": report.id()}))
+        .await
+        .completed()
+        .has(&["Done alone.", "A a.txt"]);
+    second.finish().await;
 }

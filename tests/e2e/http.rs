@@ -268,3 +268,37 @@ async fn pass_on(client: TcpStream, own: String, server: String) -> std::io::Res
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_run_whose_connection_dropped_in_a_session_stays_uncollected() {
+    let world = world().await;
+    let http = world.serve_http().await;
+    let send = async |session: &str, mut body: Value| {
+        body["jsonrpc"] = "2.0".into();
+        let (body, mut stream) =
+            (body.to_string(), TcpStream::connect(&http.address).await.unwrap());
+        let request = format!(
+            "POST /mcp HTTP/1.1\r\nhost: {}\r\nauthorization: Bearer {TOKEN}\r\n{session}content-type: application/json\r\n\
+             accept: application/json, text/event-stream\r\ncontent-length: {}\r\n\r\n{body}",
+            http.address,
+            body.len()
+        );
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut head = vec![0; 2000];
+        let length = stream.read(&mut head).await.unwrap();
+        (stream, String::from_utf8_lossy(&head[..length]).into_owned())
+    };
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "raw", "version": "0"}});
+    let (_, head) = send("", json!({"id": 1, "method": "initialize", "params": hello})).await;
+    let session =
+        head.split_inclusive('\n').find(|line| line.starts_with("mcp-session-id")).unwrap();
+    send(session, json!({"method": "notifications/initialized"})).await;
+    let call = json!({"name": "dsh_investigate", "arguments": {"task": script([gate("held", say("Done."))])}});
+    let waiting = send(session, json!({"id": 2, "method": "tools/call", "params": call})).await;
+    world.model.reached("held").await;
+    drop(waiting);
+    world.cli(&["runs"]).await.ok(&["running"]);
+    world.model.open("held");
+    eventually("it ended", async || world.cli(&["runs"]).await.stdout.contains("completed")).await;
+    world.cli(&["hook"]).await.ok(&["has ended: completed"]);
+}

@@ -61,6 +61,8 @@ mod clients;
 mod confirmation;
 mod delegation;
 #[cfg(unix)]
+mod detaching;
+#[cfg(unix)]
 mod doctor;
 mod dsh_config;
 #[cfg(unix)]
@@ -73,6 +75,7 @@ mod introspection;
 #[cfg(target_os = "linux")]
 mod isolation;
 mod layout;
+mod lists;
 #[cfg(unix)]
 mod locator;
 mod long_runs;
@@ -93,6 +96,7 @@ mod steering;
 mod stopping;
 #[cfg(target_os = "linux")]
 mod supervision;
+mod tasks;
 mod tokens;
 #[cfg(unix)]
 mod undo;

@@ -31,6 +31,7 @@ pub struct Options {
     pub roots: Vec<PathBuf>,
     /// How the person answers an elicitation; none declares no such capability.
     pub approves: Option<bool>,
+    pub takes_tasks: bool,
 }
 
 #[derive(Default)]
@@ -43,7 +44,10 @@ pub struct Observer {
 
 impl ClientHandler for Observer {
     fn get_info(&self) -> ClientConfig {
-        let mut capabilities = ClientCapabilities::default();
+        let mut capabilities = match self.options.takes_tasks {
+            true => ClientCapabilities::builder().enable_tasks().build(),
+            false => ClientCapabilities::default(),
+        };
         capabilities.roots = (!self.options.roots.is_empty()).then(Default::default);
         capabilities.elicitation = self.options.approves.map(|_| Default::default());
         let name = Implementation::new(self.options.name.unwrap_or("claude-code"), "0");

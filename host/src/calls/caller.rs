@@ -27,6 +27,10 @@ pub struct Caller {
     pub cancelled: CancellationToken,
     /// Whether `cancelled` also ends a run that this call started.
     pub cancels_run: bool,
+    /// Its connection has dropped. The wait goes on, since it may come back for the reply.
+    pub dropped: CancellationToken,
+    /// It can be given a long run as an MCP task.
+    pub takes_tasks: bool,
     /// Whether a person can be shown a `Question`.
     pub can_ask: bool,
     /// Gets what the awaited run is doing.
@@ -44,6 +48,8 @@ impl Default for Caller {
             must_finish: false,
             cancelled: CancellationToken::new(),
             cancels_run: false,
+            dropped: CancellationToken::new(),
+            takes_tasks: false,
             can_ask: false,
             progress: watch::Sender::default(),
             shell: ShellSlot::default(),

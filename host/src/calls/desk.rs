@@ -104,10 +104,12 @@ impl Desk {
         }
         let (content, has_ended) = self.viewer.show(&wait.record, wait.view).await?;
         // A client that cancelled or left reads no reply, so the hook still has this run to announce.
-        if has_ended && !caller.cancelled.is_cancelled() && !self.scheduler.is_closing() {
-            wait.record.mark_collected().await;
+        let has_left = caller.cancelled.is_cancelled() || caller.dropped.is_cancelled();
+        let response = Response { content, format: wait.view.format };
+        if has_ended && !has_left && !self.scheduler.is_closing() {
+            wait.record.mark_collected(response.print().text.chars().count()).await;
         }
-        Ok(Reply::Done(Response { content, format: wait.view.format }))
+        Ok(Reply::Done(response))
     }
 
     fn wait_again(self: Arc<Self>, wait: Wait, caller: Caller) -> BoxFuture<'static, Reply> {

@@ -10,4 +10,4 @@ mod viewer;
 pub use caller::{Caller, ShellSlot};
 pub use desk::{Desk, Wait};
 pub use questions::{Question, Reply};
-pub use viewer::{View, whole_part};
+pub use viewer::{View, list_runs, whole_part};

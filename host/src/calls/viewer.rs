@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use anyhow::bail;
 
 use crate::config::lock;
-use crate::history::{Record, Text};
-use crate::report::{self, Content, Format, Page, Part, RunReport};
+use crate::history::{History, Record, Text};
+use crate::report::{self, Content, Format, List, Page, Part, Row, RunReport};
 use crate::run::{ChangedFiles, Header, RunId};
+use crate::workspace::Scope;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct View {
@@ -62,6 +63,29 @@ impl Viewer {
         }
         Ok(text)
     }
+}
+
+/// Those of the scope's project first.
+pub async fn list_runs(
+    history: &History,
+    scope: Scope,
+    offset: usize,
+    limit: usize,
+) -> anyhow::Result<List> {
+    let mut runs = history
+        .in_store(move |store| {
+            store.recent(&scope.project_folders(), offset, limit.saturating_add(1))
+        })
+        .await?;
+    let has_more = runs.len() > limit;
+    runs.truncate(limit);
+    let mut rows = Vec::new();
+    for run in runs {
+        // One damaged record must not hide the others.
+        let facts = history.record(&run.id).facts(&run).await.unwrap_or_default();
+        rows.push(Row::new(run, &facts));
+    }
+    Ok(List { rows, offset, has_more })
 }
 
 /// Unpaged. What goes on past a report is its answer.

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::ui;
 use crate::config::Config;
-use crate::history::announce_finished;
+use crate::history::{Store, announce_finished};
 use crate::workspace::Scope;
 
 #[derive(Default, Deserialize)]
@@ -25,8 +25,8 @@ pub fn run(config: &std::sync::Arc<Config>) -> anyhow::Result<ExitCode> {
     });
     let event = event.unwrap_or_default();
     let scope = Scope::new(config, event.cwd.as_slice());
-    let runs = scope.project().map(|project| announce_finished(config, project)).transpose()?;
-    match (runs.unwrap_or_default().join("\n"), event.hook_event_name.as_deref()) {
+    let runs = announce_finished(&Store::new(&config.dirs.data), &scope.project_folders())?;
+    match (runs.join("\n"), event.hook_event_name.as_deref()) {
         (text, _) if text.is_empty() => {}
         (text, None) => ui::say(text)?,
         // These events take no context; the model reads only a reason to go on.

@@ -2,6 +2,7 @@
 
 mod ask;
 mod checks;
+mod detached;
 mod doctor;
 mod hook;
 mod logging;
@@ -12,6 +13,8 @@ mod runs;
 mod serve;
 mod setup;
 mod ui;
+mod usage;
+mod wording;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -27,7 +30,7 @@ Examples:
   dsh-mcp doctor                    Find out why something does not work
   dsh-mcp run --tool dsh_investigate \"Where is the price rounded?\"
   dsh-mcp runs                      List recent runs
-  dsh-mcp runs undo r-7f3k2m9q      Take back what a run changed
+  dsh-mcp runs undo last            Take back what a run changed
 
 With no command, it serves MCP on standard input and output.";
 
@@ -49,6 +52,8 @@ enum Command {
     Plugin(plugin::Args),
     /// Announce this project's finished runs, as a Claude Code or Codex hook
     Hook,
+    #[command(name = crate::schedule::DETACHED_COMMAND, hide = true)]
+    Detached,
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  dsh-mcp completions bash > ~/.local/share/bash-completion/completions/dsh-mcp"
@@ -62,7 +67,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::sandbox::helper() {
         return code;
     }
-    let command = Cli::parse().command.unwrap_or(Command::Serve(serve::Args::default()));
+    let command = parse().command.unwrap_or(Command::Serve(serve::Args::default()));
     let env = Environment::of_process();
     let (config, bad_settings) = match Config::load(env.clone()) {
         Ok(config) => (config, None),
@@ -78,6 +83,19 @@ pub fn main() -> ExitCode {
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => ui::fail(&config.secrets.mask(&format!("{error:#}"))),
     }
+}
+
+/// A task may start with a dash, so clap takes a wrong flag for the task and blames the next word.
+fn parse() -> Cli {
+    use clap::error::ErrorKind::{UnknownArgument, ValueValidation};
+    let words = Vec::from_iter(std::env::args_os());
+    Cli::try_parse_from(&words).unwrap_or_else(|error| {
+        let mut earlier =
+            (1..words.len()).filter_map(|end| Cli::try_parse_from(&words[..end]).err());
+        let first =
+            earlier.find(|it| error.kind() == UnknownArgument && it.kind() == ValueValidation);
+        first.unwrap_or(error).exit()
+    })
 }
 
 /// With `bad_settings`, `config` holds the defaults.
@@ -98,6 +116,7 @@ fn execute(
         (_, Some(error)) => Err(error),
         (Command::Setup(args), None) => setup::run(args, config),
         (Command::Run(args), None) => run::run(args, config),
+        (Command::Detached, None) => detached::run(config),
         (Command::Runs(args), None) => runs::run(args, config),
         (Command::Plugin(args), None) => plugin::run(args, config),
     }

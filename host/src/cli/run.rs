@@ -10,14 +10,17 @@ use super::process::{stop_requested, with_host};
 use super::ui::{self, Progress};
 use crate::calls::{Caller, Question, Reply};
 use crate::config::Config;
+use crate::history::Store;
 use crate::report::Response;
+use crate::run::RunId;
 use crate::tools::{self, Host, Param};
+use crate::workspace::Scope;
 
 const EXAMPLES: &str = "\
 Examples:
   dsh-mcp run \"Rename Cart.total to Cart.subtotal everywhere\"
-  dsh-mcp run --tool dsh_fix --arg verify=\"cargo test\" \"test_rounding fails\"
-  dsh-mcp run --tool dsh_continue --arg runId=r-7f3k2m9q \"Update the docs too\"";
+  dsh-mcp run --tool dsh_fix --verify \"cargo test\" \"test_rounding fails\"
+  dsh-mcp run --detach --tool dsh_batch --arg items=cart --arg items=mail \"Add types to {item}\"";
 
 /// More than any argument may hold, so that the usual error names the limit.
 const MAX_STDIN_BYTES: u64 = 2_000_000;
@@ -32,6 +35,18 @@ pub struct Args {
     /// One of the tool's arguments; repeat a name to make a list
     #[arg(long = "arg", value_name = "K=V", value_parser = name_and_value)]
     arguments: Vec<(String, String)>,
+    /// A shell command that must pass
+    #[arg(long, value_name = "COMMAND")]
+    verify: Option<String>,
+    /// Work in a private copy, then merge the changes or hold them for `runs apply`
+    #[arg(long, value_name = "MODE", value_parser = ["merge", "hold"])]
+    isolate: Option<String>,
+    /// Such as deepseek-v4-pro
+    #[arg(long)]
+    model: Option<String>,
+    /// Give the run a process of its own, and return at once
+    #[arg(long)]
+    detach: bool,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -65,16 +80,47 @@ pub fn run(args: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
     with_host(config, async |host| {
         let (tool, _) = tools::find(host, &args.tool).await?;
         let mut given = typed_arguments(&tool.params, &args.arguments, task.as_deref())?;
+        let flags = [("verify", args.verify), ("isolate", args.isolate), ("model", args.model)];
+        given.extend(
+            flags.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))),
+        );
+        given.extend(args.detach.then(|| ("detach".into(), true.into())));
+        if let Some(Value::String(name)) = given.get_mut("runId") {
+            *name = find_run(&host.config, &host.history.store, Some(name))?.to_string();
+        }
         if args.json {
             given.insert("format".into(), "json".into());
         }
-        if given.contains_key("waitMs") && tool.name != "dsh_result" {
+        if given.contains_key("waitMs")
+            && tool.name != "dsh_result"
+            && given.get("detach") != Some(&true.into())
+        {
             bail!(
-                "a run ends with the process that started it, so this command waits to the end: drop waitMs"
+                "a run ends with the process that started it, so this command waits to the end: drop waitMs, or add --detach"
             );
         }
         ui::respond(&call(host, &tool.name, given).await?)
     })
+}
+
+/// From `last`, an id or the start of one. With no name, one that is going, or else the last.
+pub fn find_run(config: &Arc<Config>, store: &Store, name: Option<&str>) -> anyhow::Result<RunId> {
+    let Some(prefix) = name.filter(|name| *name != "last") else {
+        let newest = store.newest(&Scope::new(config, &[]).project_folders(), name.is_none())?;
+        return Ok(newest.context("this project has no runs yet. `dsh-mcp runs` lists all")?.id);
+    };
+    let id: RunId = prefix.parse()?;
+    match &store.starting_with(id.as_str())?[..] {
+        [] => Ok(id),
+        [only] => Ok(only.id.clone()),
+        several => {
+            let ids = Vec::from_iter(several.iter().map(|run| run.id.as_str()));
+            bail!(
+                "`{id}` is the start of several runs, such as {}: type more of it",
+                ids.join(", ")
+            )
+        }
+    }
 }
 
 pub fn typed_arguments(

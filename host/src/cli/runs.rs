@@ -5,25 +5,25 @@ use anyhow::bail;
 use console::style;
 use serde_json::Map;
 
-use super::process::with_host;
-use super::run::call;
-use super::{ask, ui};
-use crate::calls::whole_part;
+use super::process::{block_on, with_host};
+use super::run::{call, find_run};
+use super::{ask, ui, usage};
+use crate::calls::{list_runs, whole_part};
 use crate::changes::Author;
 use crate::config::{Config, MASK};
-use crate::dsh::Tokens;
-use crate::history::expire;
-use crate::history::{Record, Store, purge};
-use crate::report::Content;
-use crate::report::{MASKED_DIFF, Part, summary_json};
-use crate::run::{Header, State};
+use crate::history::{History, Record, Store, expire, purge};
+use crate::report::{Content, List, MASKED_DIFF, Part, Row};
+use crate::run::State;
 use crate::text::{one_line, printable};
+use crate::workspace::Scope;
 
 const EXAMPLES: &str = "\
+An ID is a run's id, the start of one, or `last` for this project's newest.
+
 Examples:
-  dsh-mcp runs show r-7f3k2m9q --part commands
-  dsh-mcp runs diff r-7f3k2m9q > change.patch
-  dsh-mcp runs usage --json";
+  dsh-mcp runs show 7f3k --part commands
+  dsh-mcp runs diff last > change.patch
+  dsh-mcp runs usage --since 7d";
 
 /// List, show, undo and cancel runs, those of every server
 #[derive(clap::Args)]
@@ -36,16 +36,17 @@ pub struct Args {
     json: bool,
     /// How many runs to list; 0 lists all
     #[arg(long, global = true, value_name = "N", default_value_t = 20)]
-    limit: u32,
+    limit: usize,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// List recent runs, newest first (the default)
+    /// List recent runs, this project's first (the default)
     List,
     /// Print a run's report, following it if it is still going
     Show {
-        id: String,
+        /// Without it, a run that is going, or else the last
+        id: Option<String>,
         /// Print this part, whole
         #[arg(long, value_enum, default_value_t)]
         part: Part,
@@ -69,12 +70,18 @@ enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Steer a live run, or go on with the conversation of one that has ended
+    Continue { id: String, task: String },
     /// Land the changes of an isolated run, all or nothing
     Apply { id: String },
     /// Stop a queued or running run
     Cancel { id: String },
-    /// Total the tokens by day and project
-    Usage,
+    /// Total the tokens and their cost by day, project and model
+    Usage {
+        /// A span such as 7d or 12h, or a day such as 2026-12-31
+        #[arg(long, value_name = "WHEN", value_parser = usage::since)]
+        since: Option<i64>,
+    },
     /// Remove every finished run, with its undo data
     Purge,
 }
@@ -83,17 +90,40 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
     let store = Store::new(&config.dirs.data);
     expire(&config, &store);
     let about = |id: String| Map::from_iter([("runId".into(), id.into())]);
-    match command.unwrap_or(Command::List) {
-        Command::List => list(&store.recent(if limit == 0 { u32::MAX } else { limit })?, json)?,
-        Command::Usage => usage(&store, json)?,
-        Command::Show { id, part: Part::Report } => {
+    let find = |name: Option<&str>| find_run(&config, &store, name).map(|id| id.to_string());
+    let mut command = command.unwrap_or(Command::List);
+    if let Command::Diff { id, .. }
+    | Command::Undo { id, .. }
+    | Command::Continue { id, .. }
+    | Command::Apply { id }
+    | Command::Cancel { id } = &mut command
+    {
+        *id = find(Some(id))?;
+    }
+    match command {
+        Command::List => {
+            let (scope, limit) =
+                (Scope::new(&config, &[]), if limit == 0 { usize::MAX } else { limit });
+            list(&block_on(list_runs(&History::new(config), scope, 0, limit))?, json)?
+        }
+        Command::Usage { since } => usage::show(&store, since.unwrap_or(0), json)?,
+        Command::Continue { id, task } => {
             let mut arguments = about(id);
+            arguments.insert("task".into(), task.into());
+            arguments.extend(json.then(|| ("format".into(), "json".into())));
+            return with_host(config, async |host| {
+                ui::respond(&call(host, "dsh_continue", arguments).await?)
+            });
+        }
+        Command::Show { id, part: Part::Report } => {
+            let mut arguments = about(find(id.as_deref())?);
             arguments.extend(json.then(|| ("format".into(), "json".into())));
             return with_host(config, async |host| {
                 ui::respond(&call(host, "dsh_result", arguments).await?)
             });
         }
         Command::Show { id, part } => {
+            let id = find(id.as_deref())?;
             let text = with_host(config, async |host| {
                 if part != Part::Commands {
                     call(host, "dsh_result", about(id.clone())).await?;
@@ -102,6 +132,8 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
             })?;
             if json {
                 ui::json(&serde_json::json!({"runId": id, part.to_string(): text}))?
+            } else if part == Part::Diff {
+                ui::diff(&text)?
             } else {
                 ui::show(text.as_bytes())?
             }
@@ -113,7 +145,7 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
             if diff.contains(MASK) {
                 ui::remark(format_args!("warning: {MASKED_DIFF}"));
             }
-            ui::show(diff.as_bytes())?;
+            ui::diff(&diff)?;
         }
         Command::Undo { id, paths, conversation, yes } => {
             return with_host(config, async |host| {
@@ -154,56 +186,42 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(runs: &[Header], json: bool) -> anyhow::Result<()> {
+fn list(List { rows, has_more, .. }: &List, json: bool) -> anyhow::Result<()> {
     if json {
-        return ui::json(&runs.iter().map(summary_json).collect::<Vec<_>>());
+        return ui::json(&Vec::from_iter(rows.iter().map(Row::json)));
     }
-    if runs.is_empty() {
+    if rows.is_empty() {
         ui::remark("No runs yet.");
         return Ok(());
     }
-    let zone = jiff::tz::TimeZone::system();
-    let row = |run: &Header| {
+    let cells = |row: &Row| {
+        let run = &row.run;
         let state = match run.state {
             State::Completed => style(run.state).green(),
             State::Queued | State::Running => style(run.state).cyan(),
             _ => style(run.state).red(),
         };
-        let created = jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default();
         let folder = std::path::Path::new(&run.cwd).file_name().unwrap_or_default();
         [
             run.id.to_string(),
             state.to_string(),
-            created.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M").to_string(),
-            format!("{:.1}s", run.duration_ms() as f64 / 1000.0),
-            run.tool.clone(),
+            row.age(),
+            row.check().unwrap_or("-").into(),
+            row.files().unwrap_or("-".into()),
+            run.cost.map_or("-".into(), |cost| cost.to_string()),
+            row.tool(),
             one_line(&folder.to_string_lossy(), 24),
             run.title.clone(),
         ]
     };
     ui::table(
-        ["RUN", "STATE", "STARTED", "TOOK", "TOOL", "IN", "TASK"],
-        &runs.iter().map(row).collect::<Vec<_>>(),
-    )
-}
-
-fn usage(store: &Store, json: bool) -> anyhow::Result<()> {
-    let days = store.usage()?;
-    if json {
-        return ui::json(&days);
+        ["RUN", "STATE", "STARTED", "CHECK", "CHANGED", "COST", "TOOL", "IN", "TASK"],
+        &Vec::from_iter(rows.iter().map(cells)),
+    )?;
+    if *has_more {
+        ui::remark("There are more: --limit 0 lists all.");
     }
-    if let count @ 1.. = days.iter().map(|day| day.uncounted_runs).sum::<i64>() {
-        ui::remark(format_args!(
-            "+ marks sums that are too low: {count} of the runs used tokens that the provider never counted out."
-        ));
-    }
-    let rows = days.into_iter().map(|used| {
-        let Tokens { input, cached, output } = used.tokens;
-        let more = if used.uncounted_runs > 0 { "+" } else { "" };
-        let [input, cached, output] = [input, cached, output].map(|count| format!("{count}{more}"));
-        [used.day, used.runs.to_string(), input, cached, output, one_line(&used.project, 500)]
-    });
-    ui::table(["DAY", "RUNS", "IN", "CACHED", "OUT", "PROJECT"], &rows.collect::<Vec<_>>())
+    Ok(())
 }
 
 /// A killed server took no final snapshot. Only a person can say that what differs now is the run's.

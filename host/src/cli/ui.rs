@@ -7,6 +7,7 @@ use std::time::Duration;
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::wording::{report_line, with_commands};
 use crate::report::{Content, Format, Response};
 use crate::text::printable;
 
@@ -33,12 +34,33 @@ pub fn show(text: &[u8]) -> anyhow::Result<()> {
     write(text)
 }
 
+pub fn diff(patch: &str) -> anyhow::Result<()> {
+    if !io::stdout().is_terminal() {
+        return write(patch.as_bytes());
+    }
+    let mut is_heading = false;
+    printable(patch).lines().try_for_each(|line| {
+        is_heading = line.starts_with("diff ") || is_heading && !line.starts_with("@@");
+        say(match line.chars().next() {
+            _ if is_heading => style(line).bold(),
+            Some('+') => style(line).green(),
+            Some('-') => style(line).red(),
+            Some('@') => style(line).cyan(),
+            _ => style(line),
+        })
+    })
+}
+
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     say(serde_json::to_string_pretty(value)?)
 }
 
 pub fn fail(message: &str) -> ExitCode {
-    remark(format_args!("{} {}", style("error:").red().bold().for_stderr(), printable(message)));
+    remark(format_args!(
+        "{} {}",
+        style("error:").red().bold().for_stderr(),
+        printable(&with_commands(message))
+    ));
     ExitCode::FAILURE
 }
 
@@ -47,7 +69,10 @@ pub fn respond(response: &Response) -> anyhow::Result<ExitCode> {
     if let (Content::Refused(error), Format::Text) = (&response.content, response.format) {
         return Ok(fail(&error.headed()));
     }
-    let response = response.print();
+    let mut response = response.print();
+    if response.json.is_none() {
+        response.text = Vec::from_iter(response.text.split('\n').map(report_line)).join("\n");
+    }
     if io::stdout().is_terminal() {
         for line in printable(&response.text).lines() {
             match line.strip_prefix("[mcp]") {
@@ -81,7 +106,8 @@ pub fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]]) -> anyho
     })
 }
 
-/// What is being waited for, on standard error: a spinner on a terminal, and else a line a step.
+/// What is being waited for, on standard error: a spinner on a terminal, and else a line a step. An
+/// activity that starts with `DONE/TOTAL` gets a bar.
 pub struct Progress(ProgressBar);
 
 impl Progress {
@@ -93,6 +119,17 @@ impl Progress {
     pub fn set(&self, activity: &str) {
         if self.0.is_hidden() {
             return remark(format_args!("… {activity}"));
+        }
+        let counts = activity.split(' ').next().and_then(|word| word.split_once('/'));
+        if let Some((Ok(done), Ok(total))) =
+            counts.map(|(done, total)| (done.parse(), total.parse()))
+        {
+            let look = ProgressStyle::with_template(
+                "{spinner:.cyan} {elapsed:>3.dim} {bar:30.cyan} {wide_msg}",
+            );
+            self.0.set_style(look.expect("the template is valid"));
+            self.0.set_length(total);
+            self.0.set_position(done);
         }
         self.0.set_message(activity.to_owned());
         self.0.enable_steady_tick(Duration::from_millis(100));

@@ -1,6 +1,5 @@
 //! The stored runs as a whole: expiring, purging and announcing them. Every call blocks.
 
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
@@ -8,13 +7,10 @@ use anyhow::anyhow;
 use super::store::{DiskFull, Store};
 use crate::changes::ChangeStore;
 use crate::config::{Config, now_ms};
-use crate::run::Header;
 use crate::sandbox;
 
 const DAY_MS: i64 = 24 * 3_600_000;
 pub const EXPIRY_INTERVAL_MS: i64 = 3_600_000;
-/// The rest are announced by the next call, so that one cannot flood a model's context.
-const MAX_ANNOUNCED: u32 = 20;
 
 /// Removes the runs that are older than `history_days`. If that fails, the next time will do.
 pub fn expire(config: &Config, store: &Store) {
@@ -67,21 +63,4 @@ fn remove_runs(config: &Config, store: &Store, ended_by_ms: i64) -> anyhow::Resu
         store.remove(&ids)?;
     }
     Ok(ids.len())
-}
-
-/// A line for each finished run of the project that nobody has been told of. Needs no runtime,
-/// since clients run it on every prompt.
-pub fn announce_finished(config: &Config, project: &Path) -> anyhow::Result<Vec<String>> {
-    let store = Store::new(&config.dirs.data);
-    if !store.path().exists() {
-        return Ok(Vec::new());
-    }
-    let runs = store.take_uncollected(&project.to_string_lossy(), MAX_ANNOUNCED)?;
-    let line = |Header { id, tool, title, state, .. }| {
-        let title = serde_json::Value::from(title);
-        format!(
-            "DSH run {id} ({tool}, {title}) has ended: {state}. Collect it with dsh_result {{\"runId\":\"{id}\"}}."
-        )
-    };
-    Ok(runs.into_iter().map(line).collect())
 }

@@ -5,14 +5,16 @@ mod inbox;
 mod keeper;
 mod ledger;
 mod live;
+mod news;
 mod record;
 mod saving;
 mod store;
 
-pub use expiry::{announce_finished, expire, purge};
+pub use expiry::{expire, purge};
 pub use keeper::POLL;
 pub use ledger::History;
 pub use live::{ESCALATION_LIMIT, Escalation, LiveRun, Permission, STOPPING};
+pub use news::{announce_finished, describe_pending};
 pub use record::Record;
 pub use saving::BRIEFLY;
-pub use store::{Claim, Store, Text};
+pub use store::{Claim, Grouping, Store, Text, Usage};

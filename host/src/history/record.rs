@@ -210,8 +210,8 @@ impl Record {
     }
 
     /// Notes that a caller has read its end, so that the hook does not announce it.
-    pub async fn mark_collected(&self) {
-        let mark = self.off_thread(|record| record.store.mark_collected(&record.id));
+    pub async fn mark_collected(&self, chars: usize) {
+        let mark = self.off_thread(move |record| record.store.mark_collected(&record.id, chars));
         if self.live.as_ref().is_none_or(|live| live.saving.problem().is_none()) {
             let _ = tokio::time::timeout(BRIEFLY, mark).await;
         }

@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::http::request::Parts;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest,
-    ElicitRequestParams, ElicitationSchema, InputRequest, InputRequiredResult,
+    CallToolRequestParams, CallToolResponse, InputRequest, InputRequiredResult,
     ProgressNotificationParam,
 };
 use rmcp::service::RequestContext;
@@ -14,8 +14,11 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::client::{self, Client};
-use super::handler::{Handler, Reach};
-use crate::calls::{Caller, Question, Reply};
+use super::handler::Handler;
+use super::replies::{approval_request, approves, form, result};
+use super::server::Reach;
+use super::tasks;
+use crate::calls::{Caller, Reply};
 use crate::report::{Content, Response};
 use crate::run::ErrorCode;
 use crate::tools;
@@ -33,7 +36,7 @@ impl Handler {
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if let Some(problem) = &self.server.bad_settings {
-            return Ok(complete(refusal(problem)));
+            return Ok(result(refusal(problem)).into());
         }
         let client = Client::of(context);
         if let Some(answer) = input(&request, ROOTS).filter(|_| self.server.reach != Reach::Network)
@@ -49,6 +52,12 @@ impl Handler {
             patience: client.patience(),
             cancelled: context.ct.child_token(),
             cancels_run: self.server.reach == Reach::Stdio,
+            dropped: context
+                .extensions
+                .get::<Parts>()
+                .and_then(|parts| parts.extensions.get().cloned())
+                .unwrap_or_default(),
+            takes_tasks: client.has_tasks && leaves_waiting_to_us(&request),
             can_ask: client.has_forms,
             shell: self.shell(&client),
             ..Caller::default()
@@ -117,15 +126,21 @@ impl Handler {
         };
         loop {
             let question = match reply {
-                Reply::Done(response) => return Ok(complete(response)),
+                Reply::Done(Response { content: Content::Run(report), format })
+                    if caller.takes_tasks && !report.run.state.is_final() =>
+                {
+                    return Ok(CallToolResponse::Task(tasks::create(&report.run, format)));
+                }
+                Reply::Done(response) => return Ok(result(response).into()),
                 Reply::Ask(question) => question,
             };
             if client.is_stateless {
-                let ask = InputRequest::Elicitation(ElicitRequest::new(form(&question)));
+                let ask = approval_request(&question.message);
                 return Ok(input_required(APPROVAL, ask, Some(question.id + &binding(request))));
             }
-            let asking =
-                context.peer.create_elicitation_with_timeout(form(&question), Some(question.limit));
+            let asking = context
+                .peer
+                .create_elicitation_with_timeout(form(&question.message), Some(question.limit));
             let answer = caller.cancelled.run_until_cancelled(asking).await;
             let approved = matches!(answer, Some(Ok(answer)) if approves(&json!(answer)));
             reply = host.desk.answer(&question.id, approved, caller).await;
@@ -133,16 +148,18 @@ impl Handler {
     }
 }
 
-fn refusal(message: &str) -> Response {
-    Response::text(Content::Refused(ErrorCode::Refused.because(message)))
+/// A caller that says how to wait wants the run's id, or its end.
+fn leaves_waiting_to_us(request: &CallToolRequestParams) -> bool {
+    let says_how = |given: &serde_json::Map<_, Value>| {
+        given.get("waitMs").is_some_and(|it| !it.is_null())
+            || given.get("detach") == Some(&true.into())
+    };
+    !["dsh_result", "dsh_cancel"].contains(&&*request.name)
+        && !request.arguments.as_ref().is_some_and(says_how)
 }
 
-fn complete(response: Response) -> CallToolResponse {
-    let response = response.print();
-    let mut result = CallToolResult::success(vec![ContentBlock::text(response.text)]);
-    result.is_error = Some(response.is_error);
-    result.structured_content = response.json;
-    result.into()
+fn refusal(message: &str) -> Response {
+    Response::text(Content::Refused(ErrorCode::Refused.because(message)))
 }
 
 fn input_required(name: &str, request: InputRequest, state: Option<String>) -> CallToolResponse {
@@ -158,23 +175,6 @@ fn binding(request: &CallToolRequestParams) -> String {
     let mut call = json!([request.name, request.arguments.clone().unwrap_or_default()]);
     call.sort_all_objects();
     format!(":{}", &blake3::hash(call.to_string().as_bytes()).to_hex()[..32])
-}
-
-/// It has a field, since Codex may accept a form that has none without showing it.
-fn form(question: &Question) -> ElicitRequestParams {
-    let schema = ElicitationSchema::builder()
-        .required_bool_with("approve", |field| field.title("Allow").with_default(true));
-    ElicitRequestParams::FormElicitationParams {
-        meta: None,
-        message: question.message.clone(),
-        requested_schema: schema.build_unchecked(),
-    }
-}
-
-/// The action is the approval. A field that is left out has its default.
-fn approves(answer: &Value) -> bool {
-    answer["action"] == "accept"
-        && matches!(answer["content"]["approve"], Value::Bool(true) | Value::Null)
 }
 
 async fn send_progress(context: &RequestContext<RoleServer>, caller: &Caller) -> Infallible {

@@ -17,6 +17,7 @@ pub struct Client {
     pub is_stateless: bool,
     pub has_roots: bool,
     pub has_forms: bool,
+    pub has_tasks: bool,
 }
 
 impl Client {
@@ -26,6 +27,7 @@ impl Client {
         Self {
             name: context.client_info().map(|info| info.name).unwrap_or_default(),
             is_stateless: version.is_some_and(|version| version >= ProtocolVersion::V_2026_07_28),
+            has_tasks: capabilities.supports_tasks(),
             has_roots: capabilities.roots.is_some(),
             has_forms: capabilities.elicitation.is_some_and(|modes| modes.supports_form()),
         }

@@ -1,13 +1,15 @@
 //! One client's connection, or over stateless HTTP one request.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListResourcesResult, ListToolsResult,
-    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-    ResourceContents, ServerCapabilities, ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, DiscoverResult,
+    GetPromptRequestParams, GetPromptResponse, GetPromptResult, GetTaskParams, GetTaskResult,
+    Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, PromptMessage,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceContents, Role,
+    ServerCapabilities, ServerConfig, SubscriptionFilter, UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
@@ -15,46 +17,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{self, Client};
 use super::listing::{self, RESOURCE_PREFIX};
-use crate::calls::ShellSlot;
+use super::server::{Reach, Server};
+use super::tasks;
+use crate::calls::{Caller, ShellSlot};
 use crate::config::lock;
-use crate::tools::{self, Host, Listing, Resource};
+use crate::tools::{self, Listing, Resource};
 use crate::workspace::Scope;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Reach {
-    Stdio,
-    Loopback,
-    /// Its clients' roots name folders on other machines, and must not widen `allowed_roots`.
-    Network,
-}
-
-/// What all the connections of one process share.
-pub struct Server {
-    pub host: Arc<Host>,
-    pub reach: Reach,
-    /// Why the settings could not be read. Every call says so, since few people see a server's stderr.
-    pub bad_settings: Option<String>,
-    /// Ends the calls that are still waiting once the runs have ended.
-    pub closing: CancellationToken,
-    /// Stateless HTTP has no session, so a client is known by its name.
-    named_shells: Mutex<HashMap<String, ShellSlot>>,
-}
-
-impl Server {
-    pub fn start(host: Arc<Host>, reach: Reach, bad_settings: Option<String>) -> Arc<Self> {
-        host.plugins.watch();
-        let warming = host.clone();
-        tokio::spawn(async move { warming.prewarm().await });
-        let (closing, named_shells) = Default::default();
-        Arc::new(Self { host, reach, bad_settings, closing, named_shells })
-    }
-
-    pub async fn stop(&self) {
-        self.host.shutdown().await;
-        self.closing.cancel();
-        lock(&self.named_shells).clear();
-    }
-}
 
 pub struct Handler {
     pub(super) server: Arc<Server>,
@@ -139,19 +107,41 @@ impl ServerHandler for Handler {
         let capabilities = ServerCapabilities::builder()
             .enable_tools()
             .enable_tool_list_changed()
+            .enable_prompts()
+            .enable_prompts_list_changed()
+            .enable_tasks()
             .enable_resources();
-        let mut info = ServerConfig::new(capabilities.build())
-            .with_server_info(Implementation::new("dsh-mcp", env!("CARGO_PKG_VERSION")));
-        info.instructions =
-            listing::instructions(&self.server.host.config.settings).map(Into::into);
-        info
+        ServerConfig::new(capabilities.build())
+            .with_server_info(Implementation::new("dsh-mcp", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        context.peer.set_peer_info(request.clone());
+        let mut info = self.negotiate_initialize(&request)?;
+        info.instructions = self.server.instructions().await;
+        Ok(info)
+    }
+
+    async fn discover(&self, _: RequestContext<RoleServer>) -> Result<DiscoverResult, ErrorData> {
+        let mut info = self.get_info();
+        info.instructions = self.server.instructions().await;
+        Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let peer = context.peer.clone();
         tokio::spawn(self.follow_tools(move || {
             let peer = peer.clone();
-            async move { drop(peer.notify_tool_list_changed().await) }
+            async move {
+                drop((
+                    peer.notify_tool_list_changed().await,
+                    peer.notify_prompt_list_changed().await,
+                ))
+            }
         }));
         // Over HTTP a request reaches the client only on the stream of one of its own.
         if self.server.reach == Reach::Stdio {
@@ -167,11 +157,16 @@ impl ServerHandler for Handler {
     }
 
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        Some(SubscriptionFilter::builder().tools_list_changed().build())
+        Some(SubscriptionFilter::builder().tools_list_changed().prompts_list_changed().build())
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let notify = || async { drop(context.sink().notify_tool_list_changed().await) };
+        let notify = || async {
+            drop((
+                context.sink().notify_tool_list_changed().await,
+                context.sink().notify_prompt_list_changed().await,
+            ))
+        };
         context.request_context().ct.run_until_cancelled(self.follow_tools(notify)).await;
         Ok(())
     }
@@ -193,6 +188,72 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         self.call(request, &context).await
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        let caller = Caller {
+            can_ask: Client::of(&context).has_forms,
+            cancelled: context.ct,
+            ..Caller::default()
+        };
+        self.server
+            .tasks
+            .get(&self.server.host, &request.task_id, &caller)
+            .await
+            .map(GetTaskResult::new)
+    }
+
+    async fn update_task(
+        &self,
+        request: UpdateTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.server
+            .tasks
+            .update(&self.server.host, &request.task_id, &request.input_responses)
+            .await
+    }
+
+    async fn cancel_task(
+        &self,
+        request: CancelTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        tasks::cancel(&self.server.host, &request.task_id).await
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        let tools = tools::list(&self.server.host);
+        Ok(ListPromptsResult::with_all_items(
+            tools.iter().filter(|tool| tool.delegates).map(listing::prompt).collect(),
+        ))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        let tool = tools::find(&self.server.host, &request.name)
+            .await
+            .ok()
+            .filter(|(tool, _)| tool.delegates);
+        let (tool, _) = tool.ok_or_else(|| {
+            ErrorData::invalid_params(
+                "unknown prompt: each delegation tool has one of its name",
+                None,
+            )
+        })?;
+        let text = listing::prompt_text(&tool, &request.arguments.unwrap_or_default());
+        Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]).into())
     }
 
     async fn list_resources(

@@ -15,7 +15,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::time::timeout;
 
 use super::MAX_MESSAGE_BYTES;
-use super::handler::{Handler, Reach, Server};
+use super::handler::Handler;
+use super::server::{Reach, Server};
 use crate::dsh::mend_surrogates;
 use crate::tools::Host;
 

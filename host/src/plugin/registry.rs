@@ -78,6 +78,10 @@ impl Plugins {
         Arc::new(plugins)
     }
 
+    pub fn project(&self) -> Option<PathBuf> {
+        self.project.borrow().clone()
+    }
+
     pub async fn set_project(&self, project: Option<PathBuf>) {
         if self.project.send_if_modified(|old| std::mem::replace(old, project.clone()) != project) {
             self.refresh().await;

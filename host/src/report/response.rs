@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::format::{Format, clip, escape};
+use super::list::List;
 use super::parts::Page;
 use super::run::{self, RunReport};
 use super::sheet::{Printout, Sheet};
-use crate::run::{ErrorCode, Header, RunError, State};
+use crate::run::{ErrorCode, RunError, State};
 
 #[derive(Debug)]
 pub struct Response {
@@ -18,7 +19,7 @@ pub struct Response {
 pub enum Content {
     Run(Box<RunReport>),
     Page(Page),
-    Runs(Vec<Header>),
+    Runs(List),
     /// A request that `dsh_confirm` or `dsh_deny` settles.
     Awaiting {
         id: String,
@@ -54,7 +55,7 @@ impl Response {
         match &self.content {
             Content::Run(report) => return run::report(report, format),
             Content::Page(page) => return page.print(format),
-            Content::Runs(runs) => return run::listing(runs, format),
+            Content::Runs(list) => return list.print(format),
             Content::Plain(text) => {
                 return Printout { text: escape(text), json: None, is_error: false };
             }

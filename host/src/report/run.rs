@@ -157,30 +157,6 @@ fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
     sheet.field("model", facts.model.as_deref().map(|model| clip(model, 80, Format::Json)));
 }
 
-pub fn summary_json(run: &Header) -> Value {
-    json!({
-        "runId": run.id,
-        "state": run.state.to_string(),
-        "tool": run.tool,
-        "task": run.title,
-        "cwd": run.cwd,
-        "createdAt": jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default().to_string(),
-        "durationMs": run.duration_ms(),
-        "tokens": run.tokens,
-        "cost": run.cost,
-    })
-}
-
-pub fn listing(runs: &[Header], format: Format) -> Printout {
-    let mut sheet = Sheet::new(format, false);
-    sheet.line("runs", &format!("{}, newest first", runs.len()), usize::MAX);
-    sheet.list("runs", runs, sheet.share(90), |sheet, run| {
-        sheet.item(&format!("{} {} {} in {}: {}", run.id, run.state, run.tool, run.cwd, run.title));
-        summary_json(run)
-    });
-    sheet.finish()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

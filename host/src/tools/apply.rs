@@ -5,10 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::delegate::delegation;
-use super::invocation::{HostTool, Invocation};
+use super::invocation::{Delivery, HostTool, Invocation};
 use super::listing::Hints;
 use crate::calls::Reply;
-use crate::report::Format;
 use crate::run::{RunId, RunSpec, State, Work};
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,6 +48,6 @@ impl HostTool for Apply {
             work: Work::Delegate(job),
         };
         call.host.executor.check_workspace(&spec).await?;
-        call.run(spec, None, Format::Text).await
+        call.run(spec, Delivery::default()).await
     }
 }

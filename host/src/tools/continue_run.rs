@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::delegate::delegation;
-use super::invocation::{HostTool, Invocation};
+use super::invocation::{Delivery, HostTool, Invocation};
 use super::listing::Hints;
 use super::undo::Undo;
 use crate::calls::{Reply, View};
@@ -36,6 +36,7 @@ pub struct Continue {
     #[schemars(extend("enum" = EFFORTS))]
     effort: Option<String>,
     max_tokens: Option<u64>,
+    detach: Option<bool>,
     wait_ms: Option<u64>,
     timeout_ms: Option<u64>,
     format: Option<Format>,
@@ -95,6 +96,7 @@ impl Continue {
         ensure!(
             verify.is_none()
                 && access.is_none()
+                && self.detach != Some(true)
                 && model.is_none()
                 && effort.is_none()
                 && max_tokens.or(*timeout_ms).is_none(),
@@ -168,7 +170,7 @@ impl Continue {
             work: Work::Delegate(job),
         };
         call.host.executor.check_workspace(&spec).await?;
-        call.run(spec, self.wait_ms, self.format.unwrap_or_default()).await
+        call.run(spec, Delivery::new(self.wait_ms, self.format, self.detach)).await
     }
 }
 

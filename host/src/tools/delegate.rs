@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::Arguments;
-use super::invocation::Invocation;
+use super::invocation::{Delivery, Invocation};
 use super::listing::{Hints, Listing};
 use super::params::{Param, to_json};
 use crate::calls::Reply;
@@ -36,6 +36,8 @@ pub struct Options {
     effort: Option<String>,
     /// Work in a copy, beside other runs; then merge, or hold for dsh_apply.
     isolate: Option<Isolate>,
+    /// Outlive this client; returns the runId at once.
+    detach: Option<bool>,
     format: Option<Format>,
     /// full adds the user's MCP servers, subagents and workflows. Default: lite.
     preset: Option<Preset>,
@@ -127,7 +129,7 @@ pub async fn call(name: &str, arguments: Arguments, call: Invocation) -> anyhow:
         parent: None,
         work: if conducts { Work::Conduct(job) } else { Work::Delegate(job) },
     };
-    call.run(spec, options.wait_ms, options.format.unwrap_or_default()).await
+    call.run(spec, Delivery::new(options.wait_ms, options.format, options.detach)).await
 }
 
 pub fn delegation(

@@ -17,12 +17,14 @@ use crate::history::Record;
 use crate::plugin::Catalog;
 use crate::report::{Content, Format, Response};
 use crate::run::{RunSpec, Work};
-use crate::schedule;
+use crate::schedule::{self, Handover};
 use crate::text::cut_at;
 use crate::workspace::{Scope, existing_dir};
 
 /// A task is prose and its access is stated, so its start is enough to decide on.
 const SHOWN_TASK_BYTES: usize = 4000;
+/// A quicker run is answered at once, which spares its caller a turn.
+const BECOMES_A_TASK_MS: u64 = 30_000;
 
 /// Implemented by the tool's arguments. Their doc comments are what a model reads.
 pub trait HostTool: DeserializeOwned + JsonSchema + Send {
@@ -37,6 +39,20 @@ pub trait HostTool: DeserializeOwned + JsonSchema + Send {
     }
 
     fn call(self, call: Invocation) -> impl Future<Output = anyhow::Result<Reply>> + Send;
+}
+
+/// How a caller gets a run's result.
+#[derive(Default)]
+pub struct Delivery {
+    pub wait_ms: Option<u64>,
+    pub format: Format,
+    pub detach: bool,
+}
+
+impl Delivery {
+    pub fn new(wait_ms: Option<u64>, format: Option<Format>, detach: Option<bool>) -> Self {
+        Self { wait_ms, format: format.unwrap_or_default(), detach: detach == Some(true) }
+    }
 }
 
 pub struct Invocation {
@@ -103,25 +119,31 @@ impl Invocation {
     pub async fn run(
         self,
         mut spec: RunSpec,
-        wait_ms: Option<u64>,
-        format: Format,
+        Delivery { wait_ms, format, detach }: Delivery,
     ) -> anyhow::Result<Reply> {
         if self.caller.is_remote {
             self.scope.resolve(spec.origin.to_str(), spec.writes()).await?;
         }
-        let (writes, question) = (spec.writes(), question_about(&spec));
+        let (writes, question) = (spec.writes(), question_about(&spec, detach));
         self.guarded(writes, &question, format, move |call| async move {
-            let (host, until) = (&call.host, call.deadline(wait_ms));
+            let (host, view) = (&call.host, View::report(format));
+            if detach {
+                let id =
+                    schedule::detach(&Handover { spec, project: host.plugins.project() }).await?;
+                return call
+                    .watch(host.history.record(&id), call.deadline(wait_ms.or(Some(0))), view)
+                    .await;
+            }
+            let until_task = call
+                .caller
+                .takes_tasks
+                .then(|| call.settings().wait_ms.unwrap_or(BECOMES_A_TASK_MS));
+            let until = call.deadline(wait_ms.or(until_task));
             spec.job_mut().into_iter().for_each(|job| job.can_ask = call.caller.can_ask);
             let record =
                 schedule::start(&host.scheduler, spec, host.executor.clone(), call.catalog.clone())
                     .await?;
-            host.desk
-                .wait(
-                    Wait { record, until, owns_run: true, view: View::report(format) },
-                    &call.caller,
-                )
-                .await
+            host.desk.wait(Wait { record, until, owns_run: true, view }, &call.caller).await
         })
         .await
     }
@@ -142,7 +164,7 @@ impl Invocation {
 }
 
 /// What will run, where and with what access.
-fn question_about(spec: &RunSpec) -> String {
+fn question_about(spec: &RunSpec, detach: bool) -> String {
     let (task, cwd) = (cut_at(&spec.task, SHOWN_TASK_BYTES), spec.origin.display());
     let Some(job) = spec.job() else {
         return format!(
@@ -155,12 +177,13 @@ fn question_about(spec: &RunSpec) -> String {
         );
     }
     let many = if matches!(spec.work, Work::Conduct(_)) { ", as many runs," } else { "" };
+    let lasting = if detach { " It goes on after this window closes." } else { "" };
     let servers = match job.terms.preset {
         Preset::Lite => "",
         Preset::Full => ", and with your MCP servers, which the sandbox does not bind",
     };
     format!(
-        "Run {}{many} on DSH in {cwd}, with {} access{servers}? It uses your DeepSeek quota.\n\n{task}",
+        "Run {}{many} on DSH in {cwd}, with {} access{servers}? It uses your DeepSeek quota.{lasting}\n\n{task}",
         spec.tool,
         job.terms.mode.name()
     )

@@ -4,11 +4,11 @@ use serde::Deserialize;
 
 use super::invocation::{HostTool, Invocation};
 use super::listing::Hints;
-use crate::calls::{Reply, View};
+use crate::calls::{Reply, View, list_runs};
 use crate::report::{Content, Format, Part, Response};
 use crate::run::RunId;
 
-const LISTED_RUNS: u32 = 20;
+const LISTED_RUNS: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,7 +16,7 @@ pub struct GetResult {
     run_id: Option<RunId>,
     /// Default: report. commands: every tool call, with output.
     part: Option<Part>,
-    /// Byte offset, from a `next` line; negative: from the end.
+    /// From a `next` line; negative: from the end.
     offset: Option<isize>,
     /// The diff of all runs of its conversation.
     conversation: Option<bool>,
@@ -44,7 +44,9 @@ impl HostTool for GetResult {
                     "`runId` is missing: name the run whose {part} you want, or omit `part` to list runs"
                 );
             }
-            let content = Content::Runs(history.in_store(|store| store.recent(LISTED_RUNS)).await?);
+            let content = Content::Runs(
+                list_runs(history, call.scope, offset.max(0).unsigned_abs(), LISTED_RUNS).await?,
+            );
             return Ok(Reply::Done(Response { content, format }));
         };
         // A report is never paged: what goes on past it is its answer.

@@ -4,11 +4,10 @@ use anyhow::bail;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::invocation::{HostTool, Invocation};
+use super::invocation::{Delivery, HostTool, Invocation};
 use super::listing::Hints;
 use crate::calls::Reply;
 use crate::changes::Selection;
-use crate::report::Format;
 use crate::run::{RunId, RunSpec, Work};
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,6 +49,6 @@ impl HostTool for Undo {
             work: Work::Undo(selection),
         };
         call.host.executor.check_workspace(&spec).await?;
-        call.run(spec, None, Format::Text).await
+        call.run(spec, Delivery::default()).await
     }
 }

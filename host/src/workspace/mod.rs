@@ -1,5 +1,6 @@
 //! Which folder a run may use.
 
+mod project;
 mod repository;
 mod scope;
 

@@ -48,6 +48,13 @@ impl Scope {
         (!is_too_broad(&self.home, dir)).then_some(dir)
     }
 
+    /// Empty without a project. Blocks.
+    pub fn project_folders(&self) -> Vec<PathBuf> {
+        self.project()
+            .map(|dir| super::project::project_folders(dir, &self.home))
+            .unwrap_or_default()
+    }
+
     /// A variable gives the default workspace, so no client's root would.
     pub fn is_set_by_variable(&self) -> bool {
         self.project().is_some() && WORKSPACE_VARIABLES.contains(&self.defaults[0].0)

@@ -139,7 +139,7 @@ async fn the_starter_pack_reviews_uncommitted_work_a_branch_and_a_commit() {
             .call("dsh_review", with(what, "focus", &*focus))
             .await
             .completed()
-            .has(&["warning: citations: "]);
+            .has(&["not in the workspace: a.txt:99"]);
         assert_has(&world.model.last_prompt(), &shown);
     }
     client.call("dsh_review", json!({"commit": "--output=harm"})).await.failed("PLUGIN_FAILED");

@@ -30,7 +30,7 @@ async fn a_conductor_keeps_to_its_access_its_children_and_its_limits() {
     conduct("children-without-end", &waits)
         .await
         .failed("PLUGIN_FAILED")
-        .has(&["limit of 4096", "runs: 600\n"]);
+        .has(&["limit of 4096", "runs: 600"]);
     client.call("dsh_status", json!({})).await.lacks(&["child"]);
 }
 

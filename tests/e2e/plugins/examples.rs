@@ -12,9 +12,9 @@ async fn add_example(world: &World, name: &str) {
 #[tokio::test]
 async fn the_starter_pack_installs_and_calls_a_named_tool() {
     let world = World::new().await;
-    world.write("starter.toml", include_str!("../../../examples/packs/starter.toml"));
     world.write("note.txt", "from the file");
-    world.plugin("add starter.toml").await.ok(&[]);
+    world.plugin("add starter").await.ok(&[]);
+    world.plugin("update").await.ok(&["starter is up to date"]);
     let tools = ["dsh_review", "dsh_write_tests", "dsh_migrate", "dsh_explain", "dsh_call_tool"];
     assert_eq!(world.listed("starter").await["tools"], json!(tools));
     let call = json!({"name": "read", "arguments": script([read("note.txt"), say("$RESULT")])});

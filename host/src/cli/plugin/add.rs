@@ -8,11 +8,13 @@ use bstr::ByteSlice;
 use super::repository::{Checkout, is_url};
 use super::{confirm, describe};
 use crate::cli::ui;
+use crate::config::create_private_dir;
 use crate::plugin::{Folder, Format, Installed, Origin, Preview, Records, Source, name_of};
 use crate::tools::Host;
 
 const EXAMPLES: &str = "\
 Examples:
+  dsh-mcp plugin add starter
   dsh-mcp plugin add todos.toml
   dsh-mcp plugin add https://example.com/team/tools.git --rev v1.2 --path packs/review.toml";
 
@@ -20,7 +22,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A path, or a git URL
+    /// A path, a git URL, or `starter` for the pack that comes with dsh-mcp
     source: String,
     /// The repository's branch, tag or commit
     #[arg(long, value_name = "REVISION")]
@@ -80,7 +82,12 @@ pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
             args.rev.is_none() && args.path.is_none(),
             "--rev and --path need a git URL. For a repository on this machine, write file:///PATH"
         );
-        let files = plugin_files(Path::new(&args.source));
+        let is_starter = args.source == "starter" && !Path::new(&args.source).exists();
+        let files = if is_starter {
+            vec![unpack_starter(host)?]
+        } else {
+            plugin_files(Path::new(&args.source))
+        };
         ensure!(!files.is_empty(), "there is no .toml pack or .wasm component at {}", args.source);
         for file in files {
             let plugin = describe::load(host, &file, &file, Origin::User).await?;
@@ -88,6 +95,20 @@ pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
         }
     }
     install(host, plugins, &args.consent).await
+}
+
+fn starter_path(host: &Host) -> PathBuf {
+    host.config.dirs.data.join("bundled/starter.toml")
+}
+
+/// To a lasting place, so that `plugin update` finds this release's there.
+fn unpack_starter(host: &Host) -> anyhow::Result<PathBuf> {
+    let path = starter_path(host);
+    let write = || std::fs::write(&path, include_str!("../../../../examples/packs/starter.toml"));
+    create_private_dir(&path.with_file_name(""))
+        .and_then(|()| write())
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
 }
 
 /// The file itself, or those in the folder that are meant as plugins.
@@ -145,6 +166,9 @@ async fn newest(
 ) -> anyhow::Result<(Preview, Source)> {
     match source {
         Source::File { path } => {
+            if *path == starter_path(host) {
+                unpack_starter(host)?;
+            }
             Ok((describe::load(host, path, path, Origin::User).await?, source.clone()))
         }
         Source::Git { url, revision, path, .. } => {

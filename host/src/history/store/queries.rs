@@ -1,27 +1,16 @@
 use rusqlite::{
     Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
 };
-use serde::Serialize;
 
 use super::database::{Store, version};
-use super::rows::{self, COLUMNS, Text, Update, header};
-use crate::dsh::Tokens;
+use super::rows::{COLUMNS, Text, Update, header};
 use crate::run::{Header, RunId};
 
-#[derive(Debug, Serialize)]
-pub struct DailyUsage {
-    pub day: String,
-    pub project: String,
-    pub runs: i64,
-    #[serde(flatten)]
-    pub tokens: Tokens,
-    /// The runs of which some or all tokens are missing from the sums.
-    #[serde(rename = "uncountedRuns")]
-    pub uncounted_runs: i64,
-}
-
 impl Store {
-    fn write<T>(&self, work: impl FnOnce(&Transaction) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    pub(super) fn write<T>(
+        &self,
+        work: impl FnOnce(&Transaction) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         self.change(|connection| {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -53,7 +42,11 @@ impl Store {
         Ok(())
     }
 
-    fn headers(&self, clauses: &str, params: impl Params) -> anyhow::Result<Vec<Header>> {
+    pub(super) fn headers(
+        &self,
+        clauses: &str,
+        params: impl Params,
+    ) -> anyhow::Result<Vec<Header>> {
         self.mark_interrupted()?;
         let sql = format!("SELECT {COLUMNS} FROM runs {clauses}");
         self.read(|connection| all(connection, &sql, params, header))
@@ -61,11 +54,6 @@ impl Store {
 
     pub fn header(&self, id: &RunId) -> anyhow::Result<Option<Header>> {
         Ok(self.headers("WHERE id = ?", [id])?.pop())
-    }
-
-    /// Newest first, and a run with children as one.
-    pub fn recent(&self, limit: u32) -> anyhow::Result<Vec<Header>> {
-        self.headers("WHERE parent IS NULL ORDER BY created_ms DESC, rowid DESC LIMIT ?", [limit])
     }
 
     pub fn unfinished_in(&self, session: &str) -> anyhow::Result<Option<Header>> {
@@ -136,43 +124,15 @@ impl Store {
         self.read(|connection| Ok(connection.prepare_cached(sql)?.exists([id])?))
     }
 
-    pub fn mark_collected(&self, id: &RunId) -> anyhow::Result<()> {
-        let sql = "UPDATE runs SET collected = 1 WHERE id = ? AND collected = 0";
-        self.write(|transaction| Ok(transaction.prepare_cached(sql)?.execute([id]).map(drop)?))
-    }
-
-    /// Up to `limit` finished, uncollected runs of a project, or in it. No caller gets one twice.
-    pub fn take_uncollected(&self, project: &str, limit: u32) -> anyhow::Result<Vec<Header>> {
-        let clauses = "WHERE collected = 0 AND owner IS NULL AND parent IS NULL
-             AND (project = ?1 OR cwd = ?1 OR substr(cwd, 1, length(?2)) = ?2)
-             ORDER BY created_ms LIMIT ?3";
-        let inside = format!("{project}{}", std::path::MAIN_SEPARATOR);
-        let values = params![project, inside, limit];
-        // Nearly always there is none, and then no write lock is needed.
-        if self.headers(clauses, values)?.is_empty() {
-            return Ok(Vec::new());
-        }
-        let sql = format!(
-            "UPDATE runs SET collected = 1 WHERE id IN (SELECT id FROM runs {clauses}) RETURNING {COLUMNS}"
-        );
-        self.write(|transaction| all(transaction, &sql, values, header))
-    }
-
-    /// By local day, newest first.
-    pub fn usage(&self) -> anyhow::Result<Vec<DailyUsage>> {
-        let sql =
-            "SELECT date(created_ms / 1000, 'unixepoch', 'localtime') AS day, project, count(*),
-                count(*) FILTER (WHERE uncounted_requests OR session IS NOT NULL AND tokens_in IS NULL AND tool != 'dsh_undo'),
-                sum(tokens_in) AS tokens_in, sum(tokens_cached) AS tokens_cached,
-                sum(tokens_out) AS tokens_out
-            FROM runs WHERE parent IS NULL GROUP BY day, project ORDER BY day DESC, project";
-        self.read(|connection| {
-            all(connection, sql, [], |row| {
-                let (day, project, runs, uncounted_runs) = row.try_into()?;
-                let tokens = rows::tokens(row)?.unwrap_or_default();
-                Ok(DailyUsage { day, project, runs, tokens, uncounted_runs })
-            })
+    pub fn mark_collected(&self, id: &RunId, chars: usize) -> anyhow::Result<()> {
+        let sql = "UPDATE runs SET collected = 1, read_chars = read_chars + ? WHERE id = ?";
+        self.write(|transaction| {
+            Ok(transaction.prepare_cached(sql)?.execute(params![chars as i64, id]).map(drop)?)
         })
+    }
+
+    pub fn check_writable(&self) -> anyhow::Result<()> {
+        self.write(|_| self.presence.enter().map(drop).map_err(Into::into))
     }
 
     /// The ids of the runs that had ended by then.
@@ -198,7 +158,7 @@ impl Store {
     }
 }
 
-fn all<T>(
+pub(super) fn all<T>(
     connection: &Connection,
     sql: &str,
     params: impl Params,

@@ -9,20 +9,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use futures::StreamExt;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use self::connections::Connection;
 use self::sessions::Sessions;
 use self::token::Token;
 use super::MAX_MESSAGE_BYTES;
-use super::handler::{Handler, Reach, Server};
+use super::handler::Handler;
+use super::server::{Reach, Server};
 use crate::config::Config;
 use crate::tools::Host;
 
@@ -103,6 +107,7 @@ impl Endpoint {
         );
         let routes = axum::Router::new()
             .route_service("/mcp", mcp)
+            .route_layer(from_fn(note_drop))
             .route_layer(from_fn_with_state(sessions, Sessions::note))
             .route_layer(from_fn(move |request, next| authorize(token, request, next)))
             .route("/healthz", get(async || "ok\n"));
@@ -112,6 +117,18 @@ impl Endpoint {
         server.stop().await;
         let _ = timeout(REPLY_GRACE, serving).await;
     }
+}
+
+/// Gives a request a token that is cancelled when its reply's stream is dropped. In a session, rmcp
+/// lets the handler go on unaware.
+async fn note_drop(mut request: Request, next: Next) -> axum::response::Response {
+    let dropped = CancellationToken::new();
+    request.extensions_mut().insert(dropped.clone());
+    let (guard, response) = (dropped.drop_guard(), next.run(request).await);
+    if response.headers().get(header::CONTENT_TYPE).is_none_or(|it| it != "text/event-stream") {
+        return response;
+    }
+    response.map(|body| Body::from_stream(body.into_data_stream().inspect(move |_| _ = &guard)))
 }
 
 async fn authorize(token: Token, request: Request, next: Next) -> axum::response::Response {
