@@ -48,7 +48,7 @@ impl Viewer {
             true => Arc::new(record.diff(true).await?),
             false => self.text(record, &run, part).await?,
         };
-        Ok((Content::Page(Page::new(run, part, text, offset)?), has_ended))
+        Ok((Content::Page(Box::new(Page::new(run, part, text, offset)?)), has_ended))
     }
 
     async fn text(&self, record: &Record, run: &Header, part: Part) -> anyhow::Result<Arc<String>> {

@@ -70,25 +70,31 @@ impl Stack {
         each_record(block, |name, form, value| {
             value.varint()?;
             let target = match form {
-                0 => return Some(drop(self.references.remove(name))),
+                0 => {
+                    self.references.remove(name);
+                    return Some(());
+                }
                 3 => Target::Reference(value.text()?.into()),
                 _ => Target::Object(value.id(hash)?),
             };
             if form == 2 {
                 value.id(hash)?;
             }
-            Some(drop(self.references.insert(name.into(), target)))
+            self.references.insert(name.into(), target);
+            Some(())
         })
     }
 
     fn add_logs(&mut self, block: &[u8], hash: Kind) -> Option<()> {
         each_record(block, |key, form, value| {
             if form == 0 {
-                return Some(drop(self.logs.remove(key)));
+                self.logs.remove(key);
+                return Some(());
             }
             let (_old, new) = (value.id(hash)?, value.id(hash)?);
             let _who_and_when = (value.text()?, value.text()?, value.varint()?, value.take(2)?);
-            Some(drop(self.logs.insert(key.into(), (new, value.text()?.into()))))
+            self.logs.insert(key.into(), (new, value.text()?.into()));
+            Some(())
         })
     }
 }

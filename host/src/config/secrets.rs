@@ -255,7 +255,10 @@ mod tests {
     fn a_spared_path_stays_and_the_secret_elsewhere_does_not() {
         let path = format!("src/{TOKEN}.py");
         let text = format!("{TOKEN} in {path}:3");
-        assert_eq!(secrets().mask_outside(&text, &[path.clone()]), format!("[masked] in {path}:3"));
+        assert_eq!(
+            secrets().mask_outside(&text, std::slice::from_ref(&path)),
+            format!("[masked] in {path}:3")
+        );
     }
 
     proptest! {

@@ -43,7 +43,7 @@ pub struct SessionSpec {
 
 pub enum Happening {
     /// The agent waits until this is answered.
-    Ask(Ask),
+    Ask(Box<Ask>),
     /// DSH has ended the turn. A background job can still wake the agent until the session closes.
     End(Result<(), Failure>),
 }
@@ -161,7 +161,7 @@ impl Session {
                 biased;
                 // Before the response, which follows the updates on the wire.
                 Some(update) = self.updates.recv() => speech.hear(update),
-                Some(ask) = self.asks.recv() => return Happening::Ask(ask),
+                Some(ask) = self.asks.recv() => return Happening::Ask(Box::new(ask)),
                 response = response => break response,
             }
         };

@@ -239,7 +239,7 @@ impl<'a> Run<'a> {
         let converse = async {
             loop {
                 match stop.guard(session.next(speech)).await? {
-                    Happening::Ask(ask) => supervisor.answer(ask).await?,
+                    Happening::Ask(ask) => supervisor.answer(*ask).await?,
                     Happening::End(ended) => return Ok(supervisor.judge(ended)?),
                 }
             }

@@ -56,7 +56,8 @@ impl<'a, 'r> Landing<'a, 'r> {
             self.run.store_changes().await;
             self.run.changes = self.on_held(Held::unshelve).await.ok();
         }
-        let _ = self.on_held(|held| Ok(held.clear_shelf())).await;
+        let held = self.copy.held.clone();
+        blocking(move || held.clear_shelf()).await;
         review
     }
 

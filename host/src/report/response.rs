@@ -18,7 +18,7 @@ pub struct Response {
 #[derive(Debug)]
 pub enum Content {
     Run(Box<RunReport>),
-    Page(Page),
+    Page(Box<Page>),
     Runs(List),
     /// A request that `dsh_confirm` or `dsh_deny` settles.
     Awaiting {

@@ -142,7 +142,9 @@ fn write_work(sheet: &mut Sheet, run: &Header, facts: &Facts) {
     });
     match run.tokens {
         Some(tokens) => sheet.line("tokens", &tokens.to_string(), usize::MAX),
-        None if facts.commands.is_some() => sheet.line("tokens", "unknown", usize::MAX),
+        None if facts.commands.is_some() && run.state.is_final() => {
+            sheet.line("tokens", "unknown", usize::MAX)
+        }
         None => {}
     }
     if let (count @ 1.., true) = (run.uncounted_requests, run.state.is_final()) {

@@ -87,9 +87,12 @@ fn summarize(mut all: Vec<(&String, Result<Ended, String>)>, access: Access) -> 
     Summary { answer, failure: (failed > 0).then_some(failure) }
 }
 
-/// A failed command's last line says more than its name, which all items share.
+/// The first sentence, before any advice. A failed command's last line says more than that.
 fn cause<'a>(code: &str, message: &'a str) -> &'a str {
-    message.trim_end().lines().last().filter(|_| code == "VERIFY_FAILED").unwrap_or(message).trim()
+    match message.trim_end().rsplit_once('\n') {
+        Some((_, last)) if code == "VERIFY_FAILED" => last.trim(),
+        _ => message.split(". ").next().unwrap_or_default(),
+    }
 }
 
 #[cfg(test)]

@@ -70,7 +70,7 @@ pub fn judge(
     };
     let mut detail = format!("`{}` {reason}.", abridge(command, COMMAND_SHOWN));
     if outcome.completed {
-        detail += " Do not rely on the answer: guide the agent with dsh_continue, or revert with dsh_undo.";
+        detail += " Do not rely on the answer: guide the agent with dsh_continue.";
     }
     if !output.trim().is_empty() {
         detail += &format!(" Its output:\n{}", excerpt(output, OUTPUT_FOR_CALLER));

@@ -119,11 +119,13 @@ struct Incoming {
     failure: Option<Fault>,
 }
 
+type Awaited = oneshot::Sender<Result<Value, Fault>>;
+
 pub struct Channel {
     outgoing: mpsc::UnboundedSender<Value>,
     sessions: Mutex<HashMap<String, mpsc::UnboundedSender<Ask>>>,
     /// None once the connection has ended.
-    orders: Mutex<Option<HashMap<u64, oneshot::Sender<Result<Value, Fault>>>>>,
+    orders: Mutex<Option<HashMap<u64, Awaited>>>,
     last_order: AtomicU64,
 }
 

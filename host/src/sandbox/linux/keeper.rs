@@ -56,7 +56,8 @@ pub fn keep() -> anyhow::Result<()> {
     });
     let _ = io::copy(&mut io::stdin(), &mut io::sink());
     children.kill_all();
-    Ok(writeln!(io::stderr(), "done").unwrap_or_default())
+    let _ = writeln!(io::stderr(), "done");
+    Ok(())
 }
 
 impl Children {
