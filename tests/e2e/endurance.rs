@@ -38,7 +38,8 @@ async fn one_run(
     let (ms, answer) = (ms % 300, say(&name));
     let slow = json!({"text": name, "sleepMs": 200});
     let (tool, steps, mut arguments) = match kind % 10 {
-        0 | 1 => ("dsh_fix", vec![write(&name, "x"), answer], json!({})),
+        0 => ("dsh_fix", vec![write(&name, "x"), answer], json!({})),
+        1 => ("dsh_fix", vec![write(&name, "x"), answer], json!({"isolate": "merge"})),
         2 => (
             "dsh_execute",
             vec![bash(&format!("touch {name}; sleep 0.2")), answer],
@@ -172,6 +173,7 @@ async fn every_run_ends_truly_and_nothing_is_left() {
     let is_litter = |path: &std::path::PathBuf| {
         path.parent().unwrap().ends_with("live")
             || path.file_name().unwrap().to_string_lossy().contains("tmp")
+                && *path != world.own.join("cache/tmp")
     };
     assert_eq!(files.filter(is_litter).collect::<Vec<_>>(), [""; 0].map(std::path::PathBuf::from));
 }

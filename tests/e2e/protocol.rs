@@ -57,8 +57,9 @@ async fn every_schema_is_one_that_all_clients_take() {
         assert_lacks(&schema.to_string(), &["$ref", "anyOf", "oneOf", "\"format\":\"", "null"]);
         let properties = schema["properties"].as_object().unwrap();
         assert!(properties.values().all(|property| property["type"].is_string()), "{tool}");
-        let writes =
-            ["delegate_to_dsh", "dsh_fix", "dsh_execute"].map(Value::from).contains(&tool["name"]);
+        let writes = ["delegate_to_dsh", "dsh_fix", "dsh_execute", "dsh_batch"]
+            .map(Value::from)
+            .contains(&tool["name"]);
         assert_eq!(properties.contains_key("preset"), writes, "{tool}");
     }
 }

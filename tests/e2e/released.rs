@@ -39,6 +39,7 @@ async fn the_first_releases_runs_undo_data_plugins_and_settings_open_whole() {
     for (name, parts) in shown.as_object().unwrap() {
         for part in ["report", "answer", "diff", "changes", "commands"] {
             let now = world.cli(&["runs", "show", id(name), "--part", part]).await.stdout;
+            let now = now.replace("`dsh-mcp runs continue`", "dsh_continue");
             let mut lines = now.lines();
             let is_all_there =
                 parts[part].as_str().unwrap().lines().all(|old| lines.any(|new| new == old));

@@ -44,8 +44,12 @@ impl Failure {
 
     pub fn no_sandbox(cause: &str) -> Self {
         let cause = cause.trim_end_matches('.');
-        Code::SandboxUnavailable
-            .because(format!("no command could run: {cause}. `dsh-mcp doctor` checks the sandbox."))
+        let remedy = if cfg!(windows) {
+            "Give your user Full control of the workspace's folder"
+        } else {
+            "`dsh-mcp doctor` checks the sandbox"
+        };
+        Code::SandboxUnavailable.because(format!("no command could run: {cause}. {remedy}."))
     }
 
     /// None if the request succeeded.

@@ -69,6 +69,8 @@ fn command(installer: &[&str], stage: &Path) -> Command {
     command.args(&installer[1..]).arg("install").current_dir(stage).kill_on_drop(true);
     // With either of these in the user's configuration, pip refuses `--target`.
     command.env("PIP_USER", "0").env("PIP_REQUIRE_VIRTUALENV", "0");
+    // The wheel asks for Python 3.10, though its executable needs none.
+    command.env("PIP_IGNORE_REQUIRES_PYTHON", "1");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

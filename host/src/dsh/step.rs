@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::companion::{Fault, Printed, ToolCall, ToolResult};
+use super::strict::PROOF_OF_RUNNING;
 use crate::text::both_ends;
 
 const LOOKING_TOOLS: &[&str] =
@@ -85,6 +86,17 @@ impl Ran {
 
     pub fn output(&self) -> String {
         joined(&self.printed)
+    }
+
+    /// For a `strict` command. A PowerShell that cannot work may exit with 0 and run nothing.
+    pub fn require_proof(&mut self) {
+        let said = &mut self.printed.stderr.text;
+        if said.contains(PROOF_OF_RUNNING) {
+            *said = said.replace(PROOF_OF_RUNNING, "");
+        } else if cfg!(windows) && self.exit_code == Some(0) {
+            self.exit_code = None;
+            *said += "PowerShell ended without running the command.";
+        }
     }
 
     pub fn note_timeout(&mut self) {
@@ -230,7 +242,9 @@ impl Step {
 
 /// The turn goes on, and ends normally, after this.
 pub fn lacks_sandbox(failure: &Fault) -> bool {
+    // On Windows, a failure to grant itself the workspace has no code.
     failure.code == "SANDBOX_UNAVAILABLE"
+        || failure.message.starts_with("SetNamedSecurityInfoW failed")
 }
 
 impl Exit {

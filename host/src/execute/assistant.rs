@@ -135,6 +135,7 @@ impl Assistant<'_> {
             }
         };
         let mut ran = lease.run(&dsh::strict(line), workdir, terms.mode, &grant, stop).await?;
+        ran.require_proof();
         if is_late.into_inner() || self.stop.reason().is_some() {
             ran.note_timeout();
         }

@@ -58,6 +58,24 @@ pub fn answered_roots(answer: &serde_json::Value) -> Vec<PathBuf> {
 }
 
 fn directories(listed: ListRootsResult) -> Vec<PathBuf> {
-    let urls = listed.roots.into_iter().filter_map(|root| url::Url::parse(&root.uri).ok());
-    urls.filter_map(|url| url.to_file_path().ok()).collect()
+    listed.roots.iter().filter_map(|root| directory(&root.uri)).collect()
+}
+
+/// Cursor may send a bare path, and `C:\` would read as a URL's scheme.
+fn directory(uri: &str) -> Option<PathBuf> {
+    let bare = Some(PathBuf::from(uri)).filter(|path| path.is_absolute());
+    bare.or_else(|| url::Url::parse(uri).ok()?.to_file_path().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::directory;
+
+    #[test]
+    fn a_root_is_a_file_url_or_a_bare_path() {
+        let path = std::env::temp_dir().join("my 项目%20");
+        assert_eq!(directory(path.to_str().unwrap()).as_ref(), Some(&path));
+        assert_eq!(directory(url::Url::from_file_path(&path).unwrap().as_str()), Some(path));
+        assert_eq!([directory("relative"), directory("https://example.com/")], [None, None]);
+    }
 }

@@ -18,14 +18,16 @@ async fn damaged_code_is_compiled_again_and_never_run() {
     };
     investigate().await;
     let files = cached(&world, "code");
-    assert_eq!(files.len(), 3);
+    assert_eq!(files.len(), 4);
     for file in &files {
         let mut code = std::fs::read(file).unwrap();
         code[8192..65536].fill(0xf4);
         world.write(file, code);
     }
     investigate().await;
-    assert!(files.iter().all(|file| std::fs::read(file).unwrap()[8192..8200] != [0xf4; 8]));
+    // An investigation has no use for `batch`.
+    let is_damaged = |file: &&PathBuf| std::fs::read(file).unwrap()[8192..8200] == [0xf4; 8];
+    assert_eq!(files.iter().filter(is_damaged).count(), 1);
 }
 
 #[cfg(target_os = "linux")]

@@ -233,6 +233,11 @@ function relayFiles({ fs }, host) {
   }
 }
 
+/** A longer name that only starts the same stays. @param {string} text @param {string[]} paths @returns {string} */
+function replacePath(text, [from, to]) {
+  return text.split(from).reduce((done, rest) => done + (/^[\p{L}\p{N}_.-]/u.test(rest) ? from : to) + rest)
+}
+
 /** @param {Dsh} ctx */
 function followProcesses({ sandbox, subprocess }) {
   const { confine } = Object.getPrototypeOf(sandbox)
@@ -250,7 +255,7 @@ function followProcesses({ sandbox, subprocess }) {
   subprocess.spawn = function (spec) {
     const { env, moved, wrapper = [] } = current.getStore()?.grant ?? {}
     /** @param {string} text */
-    const move = text => (moved ? text.split(moved[0]).join(moved[1]) : text)
+    const move = text => (moved ? replacePath(text, moved) : text)
     const argv = [...wrapper, ...spec.argv].map(move)
     const handle = spawn.call(this, { ...spec, argv, cwd: spec.cwd && move(spec.cwd), env: { ...spec.env, ...env } })
     current.getStore()?.processes.push(handle)
