@@ -41,8 +41,19 @@ impl ChangeStore {
         Held::new(&self.storage, run_id)
     }
 
-    /// Stores what these runs have landed as the changes of `run_id`. None if nothing has.
+    /// Stores what these runs have landed as the changes of `run_id`, once. None if nothing has.
     pub fn combine(&self, runs: &[String], run_id: &str) -> anyhow::Result<Option<Changes>> {
+        // Any number of readers may do this for a run that was killed.
+        let turn = self.held(run_id).turnstile(Path::new("combining"))?;
+        turn.lock()?;
+        if self.is_finished(run_id) {
+            let set = self.change_set(run_id)?;
+            return Ok(Some(summarize(
+                &set,
+                &mut self.contents(run_id, &set),
+                &self.storage.limits,
+            )));
+        }
         let landed = runs.iter().filter(|run| self.is_finished(run));
         let landed = landed.map(|run| self.change_set(run).map(|set| (set, run)));
         let mut landed = landed.collect::<anyhow::Result<Vec<_>>>()?;

@@ -6,6 +6,7 @@ mod keeper;
 mod ledger;
 mod live;
 mod news;
+mod orphans;
 mod record;
 mod saving;
 mod store;

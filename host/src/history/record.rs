@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::keeper::POLL;
 use super::live::LiveRun;
+use super::orphans::add_orphans;
 use super::saving::BRIEFLY;
 use super::store::{Store, Text};
 use crate::changes::{ChangeStore, Held, Selection, Tracker};
@@ -127,6 +128,12 @@ impl Record {
                         "it took no final snapshot; `dsh-mcp runs undo {id}` shows what differs now"
                     ));
                 }
+            } else {
+                let parent = header.clone();
+                let add = move |Self { store, changes, .. }: &Self| {
+                    add_orphans(store, changes, &parent, &mut facts).map(|()| facts)
+                };
+                facts = self.off_thread(add).await?;
             }
         }
         if facts.applied == Some(false) {
@@ -224,6 +231,10 @@ impl Record {
     /// Its header, or an error unless it has ended and its changes were recorded.
     pub async fn tracked(&self) -> anyhow::Result<Header> {
         let (header, id) = (self.finished().await?, &self.id);
+        // A killed parent gets its changes when its facts are first read.
+        if header.state == State::Interrupted {
+            self.facts(&header).await?;
+        }
         match (self.has_change_set().await, header.state) {
             (true, _) => Ok(header),
             (false, _) if self.holds_changes().await => {
@@ -280,9 +291,9 @@ impl Record {
 
     /// For a run whose server was killed between its snapshots. Finishing it makes it undoable.
     pub async fn abandoned_tracker(&self) -> anyhow::Result<Option<Tracker>> {
-        let is_isolated = self.terms().await?.is_some_and(|(terms, _)| terms.isolate.is_some());
+        let wrote_in_place = self.terms().await?.is_some_and(|(terms, _)| terms.isolate.is_none());
         if self.finished().await?.state != State::Interrupted
-            || is_isolated
+            || !wrote_in_place
             || self.has_change_set().await
         {
             return Ok(None);

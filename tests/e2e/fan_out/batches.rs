@@ -76,6 +76,23 @@ async fn a_batch_is_cancelled_and_limited_as_one() {
 }
 
 #[tokio::test]
+async fn a_killed_batch_tells_what_landed_and_can_be_undone() {
+    let world = World::new().await;
+    world.configure("max_concurrency = 1");
+    let client = world.serve().await;
+    let task = script([write("{item}", "1\n"), gate("{item}", say("Done."))]);
+    let started =
+        client.call("dsh_batch", json!({"task": task, "items": ["a", "b"], "waitMs": 0})).await;
+    world.model.open("a");
+    world.model.reached("b").await;
+    client.kill().await;
+    world.nothing_is_left().await;
+    assert!(world.exists("a"));
+    world.cli(&["runs", "undo", started.id()]).await.ok(&["D a"]);
+    world.cli(&["runs", "show", started.id()]).await.failed(&["A a", "did not complete: b (r-"]);
+}
+
+#[tokio::test]
 async fn a_pack_fans_out_with_the_output_of_fixed_commands() {
     let world = World::new().await;
     let pack = r#"[[tool]]

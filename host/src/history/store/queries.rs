@@ -56,6 +56,10 @@ impl Store {
         Ok(self.headers("WHERE id = ?", [id])?.pop())
     }
 
+    pub fn children(&self, id: &RunId) -> anyhow::Result<Vec<Header>> {
+        self.headers("WHERE parent = ? ORDER BY created_ms, rowid", [id])
+    }
+
     pub fn unfinished_in(&self, session: &str) -> anyhow::Result<Option<Header>> {
         Ok(self.headers("WHERE owner IS NOT NULL AND session = ?", [session])?.pop())
     }
