@@ -88,6 +88,14 @@ async fn main() {
 
     let (task, point) = (json!({"task": "Get the tests to pass."}), "6. A loop ends by itself.");
     show(&client, point, "delegate_to_dsh", task, &vec![bash(CHECK); 30]).await.failed("LOOP");
+
+    let batch = json!({"task": "Quote the variables in {item}.", "items": ["cart.sh", "test.sh"], "verify": "sh -n {item}"});
+    let steps = [
+        bash("if [ {item} = cart.sh ]; then echo '# Checked.'; else echo 'fi'; fi >> {item}"),
+        say("Done."),
+    ];
+    let point = "7. A batch: one call, a private copy for each item, and only what passes lands.";
+    show(&client, point, "dsh_batch", batch, &steps).await.failed("ITEMS_FAILED").has(&["1 of 2"]);
     client.close().await;
     println!(
         "\nTo use it with your own key and clients: cargo install --locked --path . && dsh-mcp setup"

@@ -3,6 +3,7 @@
 
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { subscribe } from 'node:diagnostics_channel'
+import { existsSync } from 'node:fs'
 import { connect } from 'node:net'
 
 /**
@@ -212,7 +213,8 @@ function relayFiles({ fs }, host) {
   /** @param {...Dsh} request */
   fs.resolve = async function (...request) {
     const [target, call] = [await resolve.apply(this, request), current.getStore()]
-    if (!call?.session) return target
+    // At each step DSH looks for dozens of instruction files that are not there.
+    if (!call?.session || (!call.id && !existsSync(target.targetKey))) return target
     const { path } = await host.ask(call.session, 'path', { call: call.id, path: target.targetKey, named: target.displayPath })
     return { ...target, targetKey: path }
   }
