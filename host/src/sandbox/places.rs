@@ -101,6 +101,7 @@ pub const HARMLESS_SOCKETS: [&str; 8] = [
 ];
 
 /// The sockets through which a process could have the session do something for it.
+#[cfg(target_os = "linux")]
 pub fn control_sockets(config: &Config) -> Vec<PathBuf> {
     const WORDS: [&str; 14] = [
         "docker",
