@@ -61,7 +61,18 @@ async fn the_agent_waits_for_a_suspended_server(world: World) {
         )
         .await;
     world.model.reached("next").await;
+    // A server that is suspended in the middle of a write keeps the store locked.
+    let store = rusqlite::Connection::open(world.own.join("data/runs.db")).unwrap();
+    store.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert!(signal(client.server().id, Signal::Stop));
+    eventually("it was suspended", async || {
+        let stopped = world.processes(|process, _| {
+            (process.status() == sysinfo::ProcessStatus::Stop).then(|| process.pid().as_u32())
+        });
+        stopped.contains(&client.server().id)
+    })
+    .await;
+    drop(store);
     world.model.open("next");
     world
         .cli(&["runs", "cancel", &id])
