@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use console::style;
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::process::{block_on, with_host};
 use super::run::{call, find_run};
@@ -110,17 +110,11 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
         Command::Continue { id, task } => {
             let mut arguments = about(id);
             arguments.insert("task".into(), task.into());
-            arguments.extend(json.then(|| ("format".into(), "json".into())));
-            return with_host(config, async |host| {
-                ui::respond(&call(host, "dsh_continue", arguments).await?)
-            });
+            return report(config, "dsh_continue", arguments, json);
         }
         Command::Show { id, part: Part::Report } => {
-            let mut arguments = about(find(id.as_deref())?);
-            arguments.extend(json.then(|| ("format".into(), "json".into())));
-            return with_host(config, async |host| {
-                ui::respond(&call(host, "dsh_result", arguments).await?)
-            });
+            let arguments = about(find(id.as_deref())?);
+            return report(config, "dsh_result", arguments, json);
         }
         Command::Show { id, part } => {
             let id = find(id.as_deref())?;
@@ -158,11 +152,7 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
                 ui::respond(&call(host, "dsh_undo", arguments).await?)
             });
         }
-        Command::Apply { id } => {
-            return with_host(config, async |host| {
-                ui::respond(&call(host, "dsh_apply", about(id)).await?)
-            });
-        }
+        Command::Apply { id } => return report(config, "dsh_apply", about(id), false),
         Command::Cancel { id } => {
             let response =
                 with_host(config, async |host| call(host, "dsh_cancel", about(id)).await)?;
@@ -184,6 +174,16 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn report(
+    config: Arc<Config>,
+    tool: &str,
+    mut arguments: Map<String, Value>,
+    json: bool,
+) -> anyhow::Result<ExitCode> {
+    arguments.extend(json.then(|| ("format".into(), "json".into())));
+    with_host(config, async |host| ui::respond(&call(host, tool, arguments).await?))
 }
 
 fn list(List { rows, has_more, .. }: &List, json: bool) -> anyhow::Result<()> {

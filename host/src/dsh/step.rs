@@ -144,11 +144,23 @@ impl Step {
             "web_fetch" => text("url"),
             _ => None,
         };
+        Self::new(turn, started, tool, action, subject.unwrap_or_else(|| input.to_string()))
+    }
+
+    pub fn of_plugin(turn: u32, started: u32, plugin: &str, line: &str) -> Self {
+        let action = Action::Command { workdir: None, exit: Exit::Unknown };
+        Self {
+            plugin: Some(plugin.into()),
+            ..Self::new(turn, started, "bash", action, line.into())
+        }
+    }
+
+    fn new(turn: u32, started: u32, tool: &str, action: Action, subject: String) -> Self {
         Self {
             turn,
-            tool: tool.clone(),
+            tool: tool.into(),
             action,
-            subject: subject.unwrap_or_else(|| input.to_string()),
+            subject,
             started,
             finished: None,
             failed: false,
@@ -157,23 +169,6 @@ impl Step {
             unsandboxed: false,
             refusals: Vec::new(),
             plugin: None,
-        }
-    }
-
-    pub fn of_plugin(turn: u32, started: u32, plugin: &str, line: &str) -> Self {
-        Self {
-            turn,
-            tool: "bash".into(),
-            action: Action::Command { workdir: None, exit: Exit::Unknown },
-            subject: line.into(),
-            started,
-            finished: None,
-            failed: false,
-            denied: false,
-            output: String::new(),
-            unsandboxed: false,
-            refusals: Vec::new(),
-            plugin: Some(plugin.into()),
         }
     }
 
