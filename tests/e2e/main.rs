@@ -68,6 +68,8 @@ mod dsh_config;
 #[cfg(unix)]
 mod endurance;
 #[cfg(target_os = "linux")]
+mod eval;
+#[cfg(target_os = "linux")]
 mod fan_out;
 mod history;
 mod http;
