@@ -3,7 +3,6 @@ name: CI
 on:
   push:
     branches: [main]
-    tags: ["v*"]
   pull_request:
 
 permissions:
@@ -35,12 +34,12 @@ jobs:
       - run: scripts/lint
       - run: scripts/test --all
 
-  release:
-    name: Build and try on ${{ matrix.os }}
+  others:
+    name: Every test that ${{ matrix.os }} can run
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-22.04, macos-15, windows-2025]
+        os: [macos-15, windows-2025]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     steps:
@@ -50,30 +49,10 @@ jobs:
           python-version: "3.13"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile default
       - uses: Swatinem/rust-cache@v2
-      - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install --yes bubblewrap
-      - run: cargo build --locked --release
-      - uses: actions/upload-artifact@v4
-        with:
-          name: dsh-mcp-${{ runner.os }}-${{ runner.arch }}
-          path: |
-            target/release/dsh-mcp
-            target/release/dsh-mcp.exe
-          if-no-files-found: error
-
-      - name: Set up from nothing, with the real DSH
-        env:
-          DSH_MCP_HOME: ${{ runner.temp }}/dsh-mcp
-          DSH_HOME: ${{ runner.temp }}/dsh
-          DSH_TELEMETRY_DISABLED: "1"
-          DEEPSEEK_API_KEY: sk-dummy-0123456789
-        run: |
-          target/release/dsh-mcp setup --yes --client claude-code --client codex
-          target/release/dsh-mcp doctor
-
-      # The other tests write their commands for bash, and watch processes as Linux shows them.
-      - name: Run the tests that suit every system
-        run: |
+      - run: |
           . scripts/lib/tools.sh
           use_dsh
-          cargo test --locked --release --lib --test e2e -- cli:: config:: portable::
+          DSH_MCP_TEST_OLD_DSH=$(fetch_dsh scripts/lib/dsh-0.1.txt)
+          export DSH_MCP_TEST_OLD_DSH
+          cargo test --locked --no-fail-fast --lib --test e2e
+          cargo test --locked --test e2e -- --ignored portable::

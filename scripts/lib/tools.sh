@@ -22,12 +22,12 @@ need_package() {
   need "$1" "it, for example with \`sudo apt install $2\`"
 }
 
-# Prints the executable of the DSH wheel that a requirements file pins.
+# fetch_dsh FILE [PLATFORM]: prints the executable of the DSH wheel that a requirements file pins.
 fetch_dsh() {
   local root executable install
-  root=$tools/dsh-$(sed -n '1s/.*==\([^ ]*\).*/\1/p' "$1")
+  root=$tools/dsh-$(sed -n '1s/.*==\([^ ]*\).*/\1/p' "$1")${2+-$2}
   if [ ! -e "$root/installed" ]; then
-    if command -v uv >/dev/null; then
+    if [ $# -eq 1 ] && command -v uv >/dev/null; then
       install=(uv pip install)
     else
       need python3 "uv, or Python with pip"
@@ -35,12 +35,25 @@ fetch_dsh() {
     fi
     echo "Fetching DSH into $root" >&2
     rm -rf "$root"
-    "${install[@]}" --quiet --no-deps --require-hashes --only-binary :all: --target "$root" -r "$1" >&2 || exit
+    "${install[@]}" --quiet --no-deps --require-hashes --only-binary :all: --target "$root" \
+      ${2+--platform "$2"} -r "$1" >&2 || exit
     touch "$root/installed"
   fi
   for executable in "$root"/deepseek_harness_runtime/runtime/deepseek-harness-sdk-runtime-*{64,64.exe}; do
     [ ! -f "$executable" ] || echo "$executable"
   done
+}
+
+# python_tool NAME VERSION: prints the executable of a tool from PyPI.
+python_tool() {
+  local root=$tools/$1-$2 bin=bin
+  [[ $OSTYPE != msys && $OSTYPE != cygwin ]] || bin=Scripts
+  if [ ! -e "$root/installed" ]; then
+    need python3 "Python with pip"
+    python3 -m venv --clear "$root" >&2 && "$root/$bin/python" -m pip install --quiet "$1==$2" >&2 || exit
+    touch "$root/installed"
+  fi
+  echo "$root/$bin/$1"
 }
 
 # Sets DSH_MCP_TEST_DSH, and sees to the sandbox that DSH runs commands in.

@@ -57,22 +57,6 @@ pub async fn run() {
         }
         row(measure, &product, &baseline, &limit.to_string());
     }
-    let reads = script(
-        (1..=40)
-            .map(|line| {
-                tool("read", json!({"file_path": "src/cart.rs", "offset": line, "limit": 1}))
-            })
-            .chain([answer()]),
-    );
-    let commands = script((1..=40).map(|number| bash(&format!("echo {number}"))).chain([answer()]));
-    for (measure, task) in [("Warm, 40 reads", reads), ("Warm, 40 commands", commands)] {
-        let [mut product, mut limit] = Default::default();
-        for _ in 0..ROUNDS {
-            Times::add(&mut product, investigate(&client, &task)).await;
-            Times::add(&mut limit, bare.ask(&world.workspace, &task)).await;
-        }
-        println!("| {measure} | {product} | | | {limit} |");
-    }
     drop(bare);
 
     let eight_runs = async || drop(join_all((0..8).map(|_| investigate(&client, &short))).await);

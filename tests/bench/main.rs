@@ -5,8 +5,9 @@ mod support;
 
 mod bare;
 mod delegation;
-mod fan_out;
 mod features;
+mod interfaces;
+mod released;
 mod server;
 mod timing;
 mod tracking;
@@ -24,8 +25,11 @@ fn main() {
     if is_wanted("features") {
         runtime.block_on(features::run());
     }
-    if is_wanted("fan-out") {
-        runtime.block_on(fan_out::run());
+    if is_wanted("long") {
+        runtime.block_on(features::run_long_ones());
+    }
+    if is_wanted("released") {
+        runtime.block_on(released::run());
     }
     if is_wanted("tracking") {
         tracking::run();

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -35,7 +35,7 @@ pub fn run() {
     let mut copies = Vec::new();
     for files in SIZES {
         Bed::with(|bed| {
-            bed.generate(files);
+            generate(&bed.workspace(), files);
             bed.git(&["init", "--quiet"]);
             // Straight into a pack: writing loose objects would take minutes.
             bed.git(&["-c", "core.bigFileThreshold=1", "add", "--all"]);
@@ -88,20 +88,6 @@ impl Bed {
         git.args(["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]);
         let output = git.args(["-c", "gc.auto=0"]).args(arguments).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
-
-    /// Distinct files of about 1 KB, three folders deep.
-    fn generate(&self, files: usize) {
-        for number in 0..files {
-            let folder = number / FILES_IN_FOLDER;
-            let folder =
-                self.workspace().join(format!("package-{}/src/part-{folder}", folder / 50));
-            fs::create_dir_all(&folder).unwrap();
-            let line = |line| format!("pub const VALUE_{line}: usize = {};\n", number * line);
-            let content: String = (1..=30).map(line).collect();
-            fs::write(folder.join(format!("module_{number}.rs")), content).unwrap();
-        }
-        fs::write(self.workspace().join(".gitignore"), "target/\nnode_modules/\n*.log\n").unwrap();
     }
 
     fn files(&self) -> impl Iterator<Item = PathBuf> {
@@ -203,6 +189,19 @@ impl Bed {
     }
 }
 
+/// Distinct files of about 1 KB, three folders deep.
+pub fn generate(workspace: &Path, files: usize) {
+    for number in 0..files {
+        let folder = number / FILES_IN_FOLDER;
+        let folder = workspace.join(format!("package-{}/src/part-{folder}", folder / 50));
+        fs::create_dir_all(&folder).unwrap();
+        let line = |line| format!("pub const VALUE_{line}: usize = {};\n", number * line);
+        let content: String = (1..=30).map(line).collect();
+        fs::write(folder.join(format!("module_{number}.rs")), content).unwrap();
+    }
+    fs::write(workspace.join(".gitignore"), "target/\nnode_modules/\n*.log\n").unwrap();
+}
+
 fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied()
@@ -230,12 +229,12 @@ fn track_one_run(bed: &Bed) {
     let changes = tracking.finish().unwrap();
     let ms = (before_command + start.elapsed()).as_secs_f64() * 1000.0;
     assert_eq!((changes.files.len(), &*changes.warnings), (edited.len() + 1, &[][..]));
-    println!("{FIGURES} {ms} {command_ms} {}", peak_mb().unwrap_or(f64::NAN));
+    println!("{FIGURES} {ms} {command_ms} {}", peak_mb("self").unwrap_or(f64::NAN));
 }
 
 /// Only Linux tells.
-fn peak_mb() -> Option<f64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
+pub fn peak_mb(process: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let kib: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
     Some(kib * 1024.0 / 1e6)
 }

@@ -59,16 +59,19 @@ async fn limits_hold(mut world: World) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn limits_hold_whatever_dsh_is_configured_to_allow() {
     limits_hold(World::new().await).await;
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn limits_hold_on_the_oldest_dsh() {
     limits_hold(World::with_old_dsh().await).await;
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn write_access_narrows_and_widens_only_the_tools_that_write() {
     let mut world = World::new().await;
     let steps = || [bash("touch ../outside"), say("Done.")];
@@ -92,6 +95,7 @@ async fn write_access_narrows_and_widens_only_the_tools_that_write() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn other_programs_credentials_stay_out_of_the_worker() {
     let mut world = World::new().await;
     world
@@ -119,6 +123,8 @@ async fn a_run_writes_only_where_the_user_has_put_in_play() {
     for dir in [&other, &allowed, &world.dsh_home, &world.workspace.join("sub")] {
         std::fs::create_dir_all(dir).unwrap();
     }
+    #[cfg(windows)]
+    junction::create(&elsewhere, world.workspace.join("link")).unwrap();
     #[cfg(unix)]
     std::os::unix::fs::symlink(&other, world.workspace.join("link")).unwrap();
     world.configure("allowed_roots = ['~/allowed']");

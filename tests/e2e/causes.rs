@@ -62,7 +62,7 @@ async fn a_failed_connection_says_how(mut world: World) {
 async fn a_deleted_workspace_is_named(world: World) {
     world.write("app/a.txt", "a");
     let client = world.serve().await;
-    let task = script([gate("next", bash("true")), say("Done.")]);
+    let task = script([gate("next", read("a")), say("Done.")]);
     let run =
         client.call("delegate_to_dsh", json!({"task": task, "cwd": "app", "waitMs": 0})).await;
     world.model.reached("next").await;

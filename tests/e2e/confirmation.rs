@@ -6,7 +6,7 @@ use crate::access::escalated;
 use crate::support::*;
 
 fn touch(name: &str) -> [Value; 2] {
-    [bash(&format!("touch {name}")), say("Done.")]
+    [write(name, ""), say("Done.")]
 }
 
 fn person(stateless: bool, approves: bool) -> Options {
@@ -31,7 +31,7 @@ async fn elicitation_gates_a_run_in_both_generations() {
             let question = client.seen().questions.lock().unwrap().concat();
             let expected = [
                 "dsh_fix",
-                "touch refused",
+                "refused",
                 world.workspace.to_str().unwrap(),
                 "workspace-write",
                 "DeepSeek quota",
@@ -52,6 +52,7 @@ async fn elicitation_gates_a_run_in_both_generations() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_stateless_answer_is_single_use_and_bound_to_its_arguments() {
     let world = World::new().await;
     world.configure("confirm = 'always'\ntoolsets = ['minimal']");
@@ -122,6 +123,7 @@ async fn without_elicitation_it_takes_two_steps() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn only_a_person_lets_a_writing_run_leave_its_sandbox() {
     let mut world = World::new().await;
     world.set("DSH_MCP_HTTP_TOKEN", TOKEN);

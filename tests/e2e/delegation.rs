@@ -41,11 +41,13 @@ async fn edits_and_reports(world: World) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_delegation_reports_what_happened_and_the_next_reuses_its_worker() {
     edits_and_reports(World::new().await).await;
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn so_it_does_on_the_oldest_dsh() {
     edits_and_reports(World::with_old_dsh().await).await;
 }
@@ -75,6 +77,7 @@ async fn a_task_reaches_dsh_unchanged_and_an_answer_cannot_forge_a_fact() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn every_end_has_its_code_and_lists_the_files_changed_before_it() {
     let world = World::new().await;
     let client = world.serve().await;
@@ -120,6 +123,7 @@ async fn a_model_and_an_effort_can_be_chosen_even_if_dsh_does_not_advertise_the_
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn half_of_a_surrogate_pair_loses_no_message() {
     let world = World::new().await;
     // DSH cuts long lines by UTF-16 units, and one of these two is cut inside a pair.

@@ -80,6 +80,7 @@ async fn an_edit_of_dshs_patch_reaches_the_next_run_and_a_broken_one_is_reported
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn only_full_has_the_users_servers_and_subagents() {
     let world = World::new().await;
     let group = json!({"id": "servers", "name": "cordis:group", "group": true, "config": [mcp_server_row(&world)]});
@@ -126,6 +127,7 @@ async fn only_full_has_the_users_servers_and_subagents() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn prewarm_starts_a_worker_and_idleness_retires_it() {
     let world = World::new().await;
     world.configure("prewarm = true\nidle_ms = 500");

@@ -14,11 +14,11 @@ fn store(world: &World) -> PathBuf {
 async fn the_terminal_runs_lists_totals_and_purges() {
     let world = World::new().await;
     world.configure("wait_ms = 0");
-    let task = format!("- a list item\n{}", script([bash("echo purge-me > made"), say("Made.")]));
+    let task = format!("- a list item\n{}", script([write("made", "purge-me\n"), say("Made.")]));
     let output = world.cli(&["run", &task]).await;
     let report = output.report();
     report.completed().has(&["A made"]);
-    assert_has(&output.stderr, &["running echo purge-me"]);
+    assert_has(&output.stderr, &["editing made"]);
     let arguments = [
         "run",
         "--json",
@@ -192,6 +192,7 @@ async fn purge_makes_room_on_a_full_disk() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn purge_removes_the_copies_whose_records_are_gone() {
     let world = World::new().await;
     world.write("kept.txt", "a copy\n");

@@ -65,7 +65,7 @@ async fn clients_of_both_generations_share_a_worker_and_bring_their_roots() {
             .await;
         assert_eq!(client.tools().await, stdio_tools);
         let report =
-            client.play("dsh_fix", [bash(&format!("touch {stateless}")), say("Made.")]).await;
+            client.play("dsh_fix", [write(&stateless.to_string(), ""), say("Made.")]).await;
         assert_eq!(report.completed().fact("cwd"), root.to_str().unwrap());
         eventually("progress came", async || !client.seen().progress.lock().unwrap().is_empty())
             .await;

@@ -16,6 +16,7 @@ async fn patch(client: &Client, rows: &str) -> Report {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn resources_show_the_real_installation_and_no_planted_secret_shows_anywhere() {
     let mut world = World::new().await;
     world.set("GITHUB_TOKEN", "planted-variable").set("DEEPSEEK_API_KEY", "planted-api-key");

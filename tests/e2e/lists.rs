@@ -3,6 +3,7 @@
 use crate::support::*;
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn this_project_comes_first_with_what_each_run_did() {
     let world = World::new().await;
     world.write("sub/a", "1\n");

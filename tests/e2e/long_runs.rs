@@ -3,6 +3,7 @@
 use crate::support::*;
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn an_unfinished_run_says_how_to_collect_it_from_any_server() {
     let mut world = World::new().await;
     world.write("notes.txt", "private words");
@@ -65,7 +66,7 @@ async fn a_five_megabyte_answer_is_bounded_and_pages_back_whole() {
 async fn continues_after_a_kill(world: World) {
     let client = world.serve().await;
     let task =
-        format!("The word is plum. {}", script([bash("touch first"), gate("never", say("no"))]));
+        format!("The word is plum. {}", script([write("first", ""), gate("never", say("no"))]));
     let started = client.call("dsh_fix", json!({"task": task, "waitMs": 0})).await;
     world.model.reached("never").await;
     client.kill().await;
@@ -73,7 +74,7 @@ async fn continues_after_a_kill(world: World) {
     let client = world.serve().await;
     client.result(started.id()).await.failed("INTERRUPTED").has(&["state: interrupted"]);
     let follow_up =
-        json!({"runId": started.id(), "task": script([bash("touch second"), say("Plum.")])});
+        json!({"runId": started.id(), "task": script([write("second", ""), say("Plum.")])});
     let report = client.call("dsh_continue", follow_up).await;
     report.completed().has(&["changedFiles: 1\n", "A second", "tokens: 200 in"]);
     assert_ne!(report.id(), started.id());
@@ -95,11 +96,11 @@ async fn writers_take_turns_across_servers_and_any_server_can_cancel() {
     let world = World::new().await;
     world.write("sub/keep", "");
     let (one, two) = (world.serve().await, world.serve().await);
-    let first = one.begin("dsh_fix", [bash("touch first"), gate("never", say("no"))]).await;
+    let first = one.begin("dsh_fix", [write("first", ""), gate("never", say("no"))]).await;
     world.model.reached("never").await;
 
     let nested =
-        json!({"task": script([bash("touch second"), say("Done.")]), "cwd": "sub", "waitMs": 0});
+        json!({"task": script([write("second", ""), say("Done.")]), "cwd": "sub", "waitMs": 0});
     let second = two.call("dsh_fix", nested).await;
     second.has(&["state: queued", "position 1", "another server's run"]);
     two.play("dsh_investigate", [say("Not held up.")]).await.completed();
@@ -144,6 +145,7 @@ async fn the_queue_is_in_order_bounded_and_free_of_the_timeout() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn parallel_answers_reach_their_own_callers() {
     let world = World::new().await;
     world.configure("max_concurrency = 8");

@@ -6,14 +6,16 @@ mod support;
 
 /// Makes a test for each supported DSH of each function that takes a `World`.
 macro_rules! on_each_dsh {
-    ($($test:ident),+ $(,)?) => {$(
+    ($($(#[$attribute:meta])* $test:ident),+ $(,)?) => {$(
         mod $test {
             #[tokio::test]
+            $(#[$attribute])*
             async fn newest() {
                 super::$test(super::World::new().await).await;
             }
 
             #[tokio::test]
+            $(#[$attribute])*
             async fn oldest() {
                 super::$test(super::World::with_old_dsh().await).await;
             }
@@ -55,6 +57,7 @@ mod authors;
 mod causes;
 #[cfg(unix)]
 mod changes;
+#[cfg(unix)]
 mod checks;
 #[cfg(unix)]
 mod clients;
@@ -65,7 +68,7 @@ mod detaching;
 #[cfg(unix)]
 mod doctor;
 mod dsh_config;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod endurance;
 #[cfg(target_os = "linux")]
 mod eval;
@@ -95,6 +98,7 @@ mod secrets;
 #[cfg(unix)]
 mod setup;
 mod steering;
+#[cfg(unix)]
 mod stopping;
 #[cfg(target_os = "linux")]
 mod supervision;
@@ -102,3 +106,5 @@ mod tasks;
 mod tokens;
 #[cfg(unix)]
 mod undo;
+#[cfg(windows)]
+mod windows;

@@ -12,6 +12,7 @@ fn stored(world: &World) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_check_that_holds_a_secret_is_inherited_exactly_and_not_stored() {
     let mut world = World::new().await;
     world.set("PGPASSWORD", "postgres");
@@ -36,6 +37,7 @@ async fn a_check_that_holds_a_secret_is_inherited_exactly_and_not_stored() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_path_is_never_masked_and_a_secret_is_never_cut_in_two() {
     let mut world = World::new().await;
     world.set("SONAR_PROJECT_KEY", "shop-backend").set("API_TOKEN", TOKEN);
@@ -50,4 +52,27 @@ async fn a_path_is_never_masked_and_a_secret_is_never_cut_in_two() {
         .lacks(&[&TOKEN[..8]]);
     assert_has(&client.part(report.id(), "diff").await, &["+++ b/shop-backend.py\n"]);
     assert_lacks(&stored(&world), &[&TOKEN[..8]]);
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
+async fn a_process_that_has_run_nothing_there_knows_the_workspaces_secrets_too() {
+    let world = World::new().await;
+    world.write(".env", format!("API_TOKEN={TOKEN}\n"));
+    let check = format!("grep -qF '{TOKEN}' copy.txt");
+    let task = format!("{TOKEN} {}", script([bash("cp .env copy.txt"), say("Done.")]));
+    world
+        .cli(&["run", "--verify", &check, "--isolate", "hold", &task])
+        .await
+        .ok(&["verify: passed"]);
+    assert_lacks(&stored(&world), &[&TOKEN[..12]]);
+    let diff = world.cli(&["runs", "diff", "last"]).await;
+    assert_lacks(&diff.ok(&["+API_TOKEN=[masked]"]).stdout, &[TOKEN]);
+
+    world.write(".env", "");
+    world.cli(&["runs", "apply", "last"]).await.failed(&["value of API_TOKEN"]);
+    world.write(".env", format!("API_TOKEN={TOKEN}\n"));
+    let applied = world.cli(&["runs", "apply", "last", "--json"]).await.ok(&[]).json();
+    assert_eq!(applied["state"], "completed");
+    assert_has(&world.read("copy.txt"), &[TOKEN]);
 }

@@ -2,7 +2,11 @@
 
 use crate::support::*;
 
-on_each_dsh!(a_loop_is_warned_once_and_then_ended, a_message_reaches_a_live_runs_next_request);
+on_each_dsh!(
+    #[cfg_attr(windows, ignore = "its commands are for bash")]
+    a_loop_is_warned_once_and_then_ended,
+    a_message_reaches_a_live_runs_next_request
+);
 
 async fn a_loop_is_warned_once_and_then_ended(world: World) {
     let client = world.serve().await;
@@ -28,7 +32,7 @@ async fn a_loop_is_warned_once_and_then_ended(world: World) {
 async fn a_message_reaches_a_live_runs_next_request(world: World) {
     let (client, other) = (world.serve().await, world.serve().await);
     let id = client
-        .begin("delegate_to_dsh", [gate("first", bash("true")), gate("last", say("Done."))])
+        .begin("delegate_to_dsh", [gate("first", write("a", "")), gate("last", say("Done."))])
         .await;
     let steer = async |client: &Client, task: &str| {
         let report =
@@ -55,7 +59,7 @@ async fn a_budget_ends_a_run_before_its_next_request() {
     let world = World::new().await;
     world.configure("max_tokens = 400");
     let client = world.serve().await;
-    let steps = || script((0..9).map(|n| bash(&format!("touch {n}"))).chain([say("Done.")]));
+    let steps = || script((0..9).map(|n| write(&n.to_string(), "")).chain([say("Done.")]));
     let report = client.call("delegate_to_dsh", json!({"task": steps()})).await;
     report
         .failed("BUDGET")
@@ -80,6 +84,7 @@ async fn a_tool_call_written_as_text_is_never_an_answer() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn an_investigation_becomes_a_fix_under_the_rules_of_any_write() {
     let world = World::new().await;
     world.configure("confirm = 'writes'");

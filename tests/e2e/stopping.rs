@@ -1,6 +1,5 @@
 //! However a run or its server is stopped, the agent stops too.
 
-#[cfg(unix)]
 use sysinfo::Signal;
 
 use crate::support::*;
@@ -87,7 +86,6 @@ async fn a_background_job_ends_with_its_run() {
     has_stopped(&world).await;
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn nothing_outlives_the_server() {
     let mut world = World::new().await;
@@ -121,7 +119,6 @@ async fn nothing_outlives_the_server() {
     }
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_crashed_worker_fails_its_runs_reruns_nothing_and_is_replaced() {
     let world = World::new().await;
@@ -148,7 +145,6 @@ async fn a_crashed_worker_fails_its_runs_reruns_nothing_and_is_replaced() {
     client.play("delegate_to_dsh", [say("Fine.")]).await.completed();
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn ctrl_c_in_a_terminal_cancels_and_reports() {
     let world = World::new().await;
@@ -161,7 +157,6 @@ async fn ctrl_c_in_a_terminal_cancels_and_reports() {
     world.nothing_is_left().await;
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn under_nohup_a_closed_terminal_stops_nothing() {
     let world = World::new().await;

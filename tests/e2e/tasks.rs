@@ -51,6 +51,7 @@ async fn a_long_run_becomes_a_task_that_any_server_answers_for() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_task_puts_its_question_to_the_person() {
     let world = World::new().await;
     world.configure("wait_ms = 0");

@@ -2,7 +2,11 @@
 
 use crate::support::*;
 
-on_each_dsh!(compaction_is_counted, a_reply_that_is_cut_off_leaves_the_rest_counted);
+on_each_dsh!(
+    #[cfg_attr(windows, ignore = "its commands are for bash")]
+    compaction_is_counted,
+    a_reply_that_is_cut_off_leaves_the_rest_counted
+);
 
 async fn compaction_is_counted(world: World) {
     world.patch_dsh("- {id: compaction-basic, config: {retainTokens: 200}}");
@@ -29,7 +33,7 @@ async fn compaction_is_counted(world: World) {
 async fn a_reply_that_is_cut_off_leaves_the_rest_counted(world: World) {
     let client = world.serve().await;
     client.play("dsh_investigate", [say("Warm.")]).await.completed();
-    let task = script([bash("true"), bash("true "), json!({"text": "So far", "stalls": true})]);
+    let task = script([read("a"), read("b"), json!({"text": "So far", "stalls": true})]);
     let report = client.call("dsh_investigate", json!({"task": task, "timeoutMs": 4000})).await;
     report.failed("TIMEOUT").has(&["tokens: 200 in, 100 cached, 14 out", "not counting 1 cut off"]);
     let usage = world.cli(&["runs", "usage", "--json"]).await.json();

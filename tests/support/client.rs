@@ -204,15 +204,26 @@ impl Client {
             .with_arguments(serde_json::from_value(arguments).unwrap())
     }
 
-    pub async fn try_call(&self, tool: &str, arguments: Value) -> Result<Report, ServiceError> {
-        let result =
-            tokio::time::timeout(HANG, self.mcp.call_tool(Self::request(tool, arguments))).await;
-        let result = result.unwrap_or_else(|_| panic!("{tool} hangs"))?;
+    async fn call_without_limit(
+        &self,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<Report, ServiceError> {
+        let result = self.mcp.call_tool(Self::request(tool, arguments)).await?;
         Ok(Report {
             text: result.content.iter().map(|block| &*block.as_text().unwrap().text).collect(),
             json: result.structured_content.unwrap_or_default(),
             is_error: result.is_error == Some(true),
         })
+    }
+
+    pub async fn call_patiently(&self, tool: &str, arguments: Value) -> Report {
+        self.call_without_limit(tool, arguments).await.unwrap()
+    }
+
+    pub async fn try_call(&self, tool: &str, arguments: Value) -> Result<Report, ServiceError> {
+        let result = tokio::time::timeout(HANG, self.call_without_limit(tool, arguments)).await;
+        result.unwrap_or_else(|_| panic!("{tool} hangs"))
     }
 
     pub async fn call(&self, tool: &str, arguments: Value) -> Report {

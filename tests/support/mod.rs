@@ -4,6 +4,7 @@
 
 mod client;
 mod model;
+mod pip;
 #[cfg(unix)]
 mod real_client;
 mod report;
@@ -12,12 +13,13 @@ mod world;
 use std::time::Duration;
 
 pub use client::{Client, HttpServer, Options, TOKEN};
-pub use model::{Model, bash, gate, http_error, read, say, script, tool, write};
+pub use model::{Model, bash, gate, http_error, pwsh, read, say, script, tool, write};
+pub use pip::lend_pip;
 #[cfg(unix)]
 pub use real_client::{Brand, RealClient};
 pub use report::{Output, Report, assert_has, assert_lacks};
 pub use serde_json::{Value, json};
-pub use world::{KEY, World, dsh_executable, real_folder, required_path, signal};
+pub use world::{KEY, World, dsh_executable, is_wine, real_folder, required_path, signal};
 
 /// Only a hang takes this long, however busy the machine is.
 pub const HANG: Duration = Duration::from_secs(120);

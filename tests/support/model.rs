@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -38,6 +38,10 @@ pub fn bash(command: &str) -> Value {
     tool("bash", json!({"command": command, "description": "Run a command"}))
 }
 
+pub fn pwsh(command: &str) -> Value {
+    tool("pwsh", json!({"command": command, "description": "Run a command"}))
+}
+
 pub fn read(path: &str) -> Value {
     tool("read", json!({"file_path": path}))
 }
@@ -62,6 +66,7 @@ struct Shared {
     reached: watch::Sender<HashSet<String>>,
     opened: watch::Sender<HashSet<String>>,
     calls: AtomicU64,
+    keeps_nothing: AtomicBool,
 }
 
 pub struct Model {
@@ -88,6 +93,11 @@ impl Model {
 
     pub fn take_requests(&self) -> Vec<Value> {
         std::mem::take(&mut self.shared.requests.lock().unwrap())
+    }
+
+    /// Those of a long run would take gigabytes.
+    pub fn keep_no_requests(&self) {
+        self.shared.keeps_nothing.store(true, Ordering::Relaxed);
     }
 
     pub fn last_request(&self) -> Value {
@@ -137,7 +147,9 @@ async fn reply(
     let step = next_step(&request);
     let key = headers.get("x-api-key").or(headers.get(header::AUTHORIZATION));
     request["apiKey"] = key.map(|key| key.to_str().unwrap().trim_start_matches("Bearer ")).into();
-    shared.requests.lock().unwrap().push(request);
+    if !shared.keeps_nothing.load(Ordering::Relaxed) {
+        shared.requests.lock().unwrap().push(request);
+    }
 
     if let Some(gate) = step["gate"].as_str() {
         shared.reached.send_modify(|gates| _ = gates.insert(gate.into()));

@@ -71,26 +71,6 @@ impl Brand {
 }
 
 impl World {
-    /// Leaves on `PATH` only what DSH needs, so that `setup` finds no client or DSH of this machine.
-    pub fn narrow_path(&mut self) -> &mut Self {
-        let sandbox = if cfg!(target_os = "macos") { "sandbox-exec" } else { "bwrap" };
-        for name in [sandbox, "bash", "sh", "env", "git", "true", "sleep", "grep", "cat"] {
-            self.put_on_path(name, which::which(name).unwrap());
-        }
-        self.set("PATH", self.root.join("bin"))
-    }
-
-    pub fn put_on_path(&self, name: &str, target: impl AsRef<std::path::Path>) {
-        std::fs::create_dir_all(self.root.join("bin")).unwrap();
-        std::os::unix::fs::symlink(target, self.root.join("bin").join(name)).unwrap();
-    }
-
-    pub fn claude_desktop_file(&self) -> std::path::PathBuf {
-        let base =
-            if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
-        self.home.join(base).join("Claude/claude_desktop_config.json")
-    }
-
     pub fn install_client(&mut self, brand: Brand) {
         self.narrow_path();
         for name in [brand.command(), "node"] {

@@ -22,6 +22,11 @@ pub fn required_path(variable: &str) -> PathBuf {
     path.unwrap_or_else(|| panic!("{variable} is not set: run this through scripts/test")).into()
 }
 
+/// `scripts/test-windows` says so.
+pub fn is_wine() -> bool {
+    std::env::var_os("DSH_MCP_TEST_WINE").is_some()
+}
+
 pub fn dsh_executable() -> PathBuf {
     required_path("DSH_MCP_TEST_DSH")
 }
@@ -105,7 +110,15 @@ impl World {
             ("DSH_HOME", &world.dsh_home),
         ];
         world.env.extend(places.map(|(name, path)| (name.into(), path.into())));
-        world.env.extend(std::env::var_os("SystemRoot").map(|root| ("SystemRoot".into(), root)));
+        if cfg!(windows) {
+            for name in ["SystemRoot", "ProgramFiles", "ComSpec", "PATHEXT"] {
+                world.set(name, std::env::var_os(name).unwrap());
+            }
+            let (local, temp) = (world.home.join(r"AppData\Local"), world.root.join("tmp"));
+            fs::create_dir(&temp).unwrap();
+            world.set("APPDATA", world.applications()).set("LOCALAPPDATA", local);
+            world.set("TEMP", &temp).set("TMP", &temp);
+        }
         world
     }
 
@@ -156,6 +169,37 @@ impl World {
         let broken = world.write_executable(world.root.join("bin/bwrap"), "#!/bin/sh\nexit 1\n");
         world.add_to_path(broken.parent().unwrap());
         world
+    }
+
+    /// Leaves on `PATH` only what DSH needs, so that `setup` finds no client or DSH of this machine.
+    pub fn narrow_path(&mut self) -> &mut Self {
+        #[cfg(unix)]
+        {
+            let sandbox = if cfg!(target_os = "macos") { "sandbox-exec" } else { "bwrap" };
+            for name in [sandbox, "bash", "sh", "env", "git", "true", "sleep", "grep", "cat"] {
+                self.put_on_path(name, which::which(name).unwrap());
+            }
+        }
+        self.set("PATH", self.root.join("bin"))
+    }
+
+    #[cfg(unix)]
+    pub fn put_on_path(&self, name: &str, target: impl AsRef<Path>) {
+        fs::create_dir_all(self.root.join("bin")).unwrap();
+        std::os::unix::fs::symlink(target, self.root.join("bin").join(name)).unwrap();
+    }
+
+    /// Where desktop programs keep their settings.
+    pub fn applications(&self) -> PathBuf {
+        self.home.join(match std::env::consts::OS {
+            "macos" => "Library/Application Support",
+            "windows" => r"AppData\Roaming",
+            _ => ".config",
+        })
+    }
+
+    pub fn claude_desktop_file(&self) -> PathBuf {
+        self.applications().join("Claude/claude_desktop_config.json")
     }
 
     pub fn add_to_path(&mut self, folder: &Path) {
@@ -258,7 +302,7 @@ impl World {
         let wanted = wanted.with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
         let mut system = System::new().unwrap();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-        let mut mark = OsString::from("HOME=");
+        let mut mark = OsString::from(if cfg!(windows) { "USERPROFILE=" } else { "HOME=" });
         mark.push(&self.home);
         let ours = system.processes().values().filter(|process| {
             process.environ().contains(&mark) && process.status() != ProcessStatus::Zombie
@@ -278,6 +322,12 @@ impl World {
     }
 
     pub fn workers(&self) -> Vec<u32> {
+        if cfg!(windows) {
+            // Wine shows no command lines.
+            let is_dsh =
+                |process: &Process| process.name().to_string_lossy().starts_with("deepseek");
+            return self.processes(|process, _| is_dsh(process).then(|| process.pid().as_u32()));
+        }
         self.running("overlay-")
     }
 

@@ -18,6 +18,9 @@ pub const SECOND: i64 = 1_000_000_000;
 /// How far the times of files can lag behind the clock.
 pub const CLOCK_TICK: i64 = SECOND / 50;
 
+/// A link's `mode`, where Windows tells that it leads to a folder.
+pub const FOLDER_LINK: u32 = 1;
+
 /// What `lstat` says. Times are in nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
@@ -25,6 +28,7 @@ pub struct Stamp {
     pub modified: i64,
     /// The inode's change time, which no program can set back. Windows offers only `modified`.
     pub changed: i64,
+    /// On Windows, the creation time, which a move keeps too.
     pub inode: u64,
     pub mode: u32,
     pub link: bool,
@@ -46,18 +50,27 @@ impl Stamp {
         }
     }
 
-    #[cfg(not(unix))]
+    #[cfg(windows)]
     pub fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().map_or(0, |time| nanos(time.into_std()));
-        let link = metadata.is_symlink();
-        let mode = if metadata.permissions().readonly() { 0o444 } else { 0o644 };
-        let mode = if link { 0 } else { mode };
-        Self { size: metadata.len(), modified, changed: modified, inode: 0, mode, link }
+        let time =
+            |time: io::Result<cap_std::time::SystemTime>| time.map_or(0, |it| nanos(it.into_std()));
+        let (modified, link) = (time(metadata.modified()), metadata.is_symlink());
+        let mode = match () {
+            () if link && super::windows::is_for_folder(metadata) => FOLDER_LINK,
+            () if link => 0,
+            // On a folder the attribute only marks it as customised.
+            () if metadata.permissions().readonly() && !metadata.is_dir() => 0o444,
+            () => 0o644,
+        };
+        let (size, inode) = (metadata.len(), time(metadata.created()).cast_unsigned());
+        Self { size, modified, changed: modified, inode, mode, link }
     }
 
     /// But for the change time, which moving a file or another of its hard links alters.
     pub fn is_untouched(&self, other: &Self) -> bool {
-        Self { changed: 0, ..*self } == Self { changed: 0, ..*other }
+        // On Windows a file that takes a name just given up also takes its creation time.
+        let inode = if cfg!(windows) { other.inode } else { self.inode };
+        Self { changed: other.changed, inode, ..*self } == *other
     }
 
     /// Whether any write after `now` must give another stamp. One within the same tick of the file
@@ -157,10 +170,26 @@ pub fn read_git_file(path: &Path) -> Vec<u8> {
     read().unwrap_or_default()
 }
 
+/// Of a file or a link.
+pub fn remove(root: &Dir, path: &[u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    return root.remove_file(os_path(path));
+    #[cfg(windows)]
+    super::windows::remove(root, &os_path(path))
+}
+
+pub fn rename(root: &Dir, from: &[u8], to: &[u8]) -> io::Result<()> {
+    let rename = || root.rename(os_path(from), root, os_path(to));
+    #[cfg(unix)]
+    return rename();
+    #[cfg(windows)]
+    super::windows::when_released(rename)
+}
+
 pub fn set_mode(root: &Dir, path: &[u8], mode: u32) -> io::Result<()> {
     #[cfg(unix)]
     let permissions = cap_std::fs::PermissionsExt::from_mode(mode);
-    #[cfg(not(unix))]
+    #[cfg(windows)]
     let permissions = {
         let mut permissions = root.metadata(os_path(path))?.permissions();
         permissions.set_readonly(mode & 0o200 == 0);
@@ -174,8 +203,13 @@ pub fn create(root: &Dir, path: &[u8], stamp: &Stamp, content: &[u8]) -> io::Res
     if stamp.link {
         #[cfg(unix)]
         return root.symlink_contents(os_path(content), os_path(path));
-        #[cfg(not(unix))]
-        return root.symlink_file(os_path(content), os_path(path));
+        #[cfg(windows)]
+        return super::windows::create_link(
+            root,
+            &os_path(path),
+            &os_path(content),
+            stamp.mode == FOLDER_LINK,
+        );
     }
     let mut options = OpenOptions::new();
     #[cfg(unix)]
@@ -183,4 +217,10 @@ pub fn create(root: &Dir, path: &[u8], stamp: &Stamp, content: &[u8]) -> io::Res
     let mut file = root.open_with(os_path(path), options.write(true).create_new(true))?;
     io::Write::write_all(&mut file, content)?;
     set_mode(root, path, stamp.mode)
+}
+
+pub fn link(root: &Dir, path: &[u8], target: &Path, is_folder: bool) -> io::Result<()> {
+    let mode = if is_folder { FOLDER_LINK } else { 0 };
+    let stamp = Stamp { size: 0, modified: 0, changed: 0, inode: 0, mode, link: true };
+    create(root, path, &stamp, &path_bytes(target))
 }

@@ -216,7 +216,9 @@ impl Held {
             names,
             landings::announce,
         ) {
-            Err(error) if error.is::<Conflicts>() => return Ok(None),
+            Err(error) if error.is::<Conflicts>() || error.is::<apply::ChangedMeanwhile>() => {
+                return Ok(None);
+            }
             Err(error) if error.is::<AlreadyMade>() => {
                 let nothing =
                     ChangeSet { workspace: set.workspace.clone(), ..ChangeSet::default() };

@@ -22,7 +22,7 @@ impl Ledger {
             let [before, after] = self.files.entry(path.into()).or_insert([from, from]);
             match merge::states([*after, from, *before], contents) {
                 Ok(without_ours) => *before = without_ours,
-                Err(merge::Overlap) => drop(self.entangled.insert(path.into())),
+                Err(_) => drop(self.entangled.insert(path.into())),
             }
             *after = to;
         }

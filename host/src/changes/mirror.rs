@@ -154,7 +154,7 @@ impl Mirror {
         let (ignored, folders): (Vec<Vec<u8>>, Vec<Vec<u8>>) =
             postcard::from_bytes(&notes).unwrap_or_default();
         let Ok(copy) = self.open() else { return Vec::new() };
-        ignored.iter().for_each(|path| drop(copy.remove_file(os_path(path))));
+        ignored.iter().for_each(|path| drop(files::remove(&copy, path)));
         let is_known = |path: &Vec<u8>| folders.binary_search(path).is_ok();
         let candidates = folders
             .iter()
@@ -256,12 +256,15 @@ impl Mirror {
                     &Stamp::of(&found),
                     &files::path_bytes(original.read_link()?),
                 )?,
-                Sharing::Links => files::create(
-                    copy,
-                    &path,
-                    &Stamp { link: true, ..Stamp::of(&found) },
-                    &files::path_bytes(&original),
-                )?,
+                Sharing::Links => {
+                    // Windows lets few users link to a file.
+                    match files::link(copy, &path, &original, found.is_dir()) {
+                        Err(_) if !found.is_dir() => continue,
+                        linked => {
+                            linked.with_context(|| format!("cannot link to {}", shown(&path)))?
+                        }
+                    }
+                }
                 _ if found.is_dir() => copy.create_dir(&place)?,
                 _ => copy.write(&place, "")?,
             }
@@ -317,7 +320,8 @@ fn copy_file(
             }
             return Ok(Stamp::of(&cap_std::fs::Metadata::from_file(&target)?));
         }
-        to.remove_file(os_path(name))?;
+        drop(target);
+        files::remove(to, name)?;
     }
     // A link, or a file that has changed since the snapshot.
     let link =

@@ -38,11 +38,14 @@ mod snapshot;
 mod storage;
 mod store;
 mod summary;
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests;
+mod text_merge;
 mod tracker;
 mod undo;
 mod walk;
+#[cfg(windows)]
+mod windows;
 
 pub use digests::digests;
 pub use git::untracked;

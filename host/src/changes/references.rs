@@ -1,11 +1,13 @@
 //! A repository's branches, tags and stashes. Work that only they hold shows in no file.
 
 use std::collections::{BTreeMap, BinaryHeap, HashSet};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
+use super::files::{os_path, read_git_file};
 use super::listing::{escaped, path_text};
 use super::reftable::{Stack, Target};
 use super::snapshot::Id;
@@ -25,7 +27,7 @@ pub struct References {
 
 impl References {
     pub fn of(git: &gix::Repository) -> Self {
-        let (targets, stashes) = match Stack::read(git.common_dir(), git.object_hash()) {
+        let (targets, stashes) = match read_stack(git.common_dir(), git.object_hash()) {
             Some(stack) => {
                 let stashes = stack.log(STASH).cloned().collect();
                 let targets =
@@ -94,7 +96,7 @@ fn stashes_in_files(git: &gix::Repository) -> Option<Vec<(ObjectId, Vec<u8>)>> {
 
 /// The branch that HEAD names, and its commit.
 pub fn head(git: &gix::Repository) -> Option<(Option<Vec<u8>>, Option<ObjectId>)> {
-    let Some(mut own) = Stack::read(git.git_dir(), git.object_hash()) else {
+    let Some(mut own) = read_stack(git.git_dir(), git.object_hash()) else {
         let head = git.head().ok()?;
         let branch = head.referent_name().map(|name| name.as_bstr().to_vec());
         return Some((branch, head.id().map(gix::Id::detach)));
@@ -130,4 +132,14 @@ fn descends(git: &gix::Repository, tip: ObjectId, ancestor: ObjectId, room: &mut
         waiting.extend(parents.into_iter().filter(|id| seen.insert(*id)).filter_map(read));
     }
     false
+}
+
+/// None if the repository keeps its references in another way, or a table is damaged.
+fn read_stack(git_dir: &Path, hash: gix_hash::Kind) -> Option<Stack> {
+    let folder = Some(git_dir.join("reftable")).filter(|folder| folder.is_dir())?;
+    let mut stack = Stack::default();
+    for name in read_git_file(&folder.join("tables.list")).lines() {
+        stack.add_table(&std::fs::read(folder.join(os_path(name))).ok()?, hash)?;
+    }
+    Some(stack)
 }

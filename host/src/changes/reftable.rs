@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
 
-use bstr::ByteSlice;
-use gix::ObjectId;
-use gix::hash::Kind;
-
-use super::files::{os_path, read_git_file};
+use gix_hash::{Kind, ObjectId};
 
 /// A larger block is no block of git's.
 const LARGEST_BLOCK: u64 = 1 << 24;
@@ -28,23 +23,14 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// None if the repository keeps its references in another way, or a table is damaged.
-    pub fn read(git_dir: &Path, hash: Kind) -> Option<Self> {
-        let folder = Some(git_dir.join("reftable")).filter(|folder| folder.is_dir())?;
-        let mut stack = Self::default();
-        for name in read_git_file(&folder.join("tables.list")).lines() {
-            stack.add_table(&std::fs::read(folder.join(os_path(name))).ok()?, hash)?;
-        }
-        Some(stack)
-    }
-
     /// Newest first.
     pub fn log(&self, name: &str) -> impl Iterator<Item = &(ObjectId, Vec<u8>)> {
         let keys = [name.as_bytes(), b"\0"].concat()..[name.as_bytes(), b"\x01"].concat();
         self.logs.range(keys).map(|(_, entry)| entry)
     }
 
-    fn add_table(&mut self, table: &[u8], hash: Kind) -> Option<()> {
+    /// None if it is damaged.
+    pub fn add_table(&mut self, table: &[u8], hash: Kind) -> Option<()> {
         let header = if *table.get(4)? == 1 { 24 } else { 28 };
         let (blocks, footer) = table.split_at_checked(table.len().checked_sub(header + 44)?)?;
         // The first block counts the file's header as its own.

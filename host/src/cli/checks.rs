@@ -73,8 +73,12 @@ pub async fn installation(host: &Host) -> Vec<Check> {
         let worker = host.executor.agents.check_worker().await;
         checks.push(Check::of("worker", worker.map(|()| "starts cleanly")));
     }
-    let workspaces = Scope::find(&host.config, Vec::new()).await.workspaces(None);
-    let sandbox = sandbox::check(host.config.clone(), workspaces).await;
+    let scope = Scope::find(&host.config, Vec::new()).await;
+    let mut sandbox = sandbox::describe(&host.config, &scope.workspaces(None)).await;
+    if sandbox.is_ok() && count_failed(&checks) == 0 {
+        progress.set("Running a command in the sandbox");
+        sandbox = host.executor.trials.for_doctor(&scope).await.and(sandbox);
+    }
     checks.push(Check::of("sandbox", sandbox.map_err(|error| format!("{error:#}"))));
     let runs = host.history.in_store(Store::count).await.map_err(|error| format!("{error:#}"));
     let data = host.config.dirs.data.display();

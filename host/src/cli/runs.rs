@@ -12,7 +12,7 @@ use crate::calls::{list_runs, whole_part};
 use crate::changes::Author;
 use crate::config::{Config, MASK};
 use crate::history::{History, Record, Store, expire, purge};
-use crate::report::{Content, List, MASKED_DIFF, Part, Row};
+use crate::report::{Content, Format, List, MASKED_DIFF, Part, Response, Row};
 use crate::run::State;
 use crate::text::{one_line, printable};
 use crate::workspace::Scope;
@@ -89,6 +89,7 @@ enum Command {
 pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
     let store = Store::new(&config.dirs.data);
     expire(&config, &store);
+    let format = if json { Format::Json } else { Format::Text };
     let about = |id: String| Map::from_iter([("runId".into(), id.into())]);
     let find = |name: Option<&str>| find_run(&config, &store, name).map(|id| id.to_string());
     let mut command = command.unwrap_or(Command::List);
@@ -110,11 +111,11 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
         Command::Continue { id, task } => {
             let mut arguments = about(id);
             arguments.insert("task".into(), task.into());
-            return report(config, "dsh_continue", arguments, json);
+            return report(config, "dsh_continue", arguments, format);
         }
         Command::Show { id, part: Part::Report } => {
             let arguments = about(find(id.as_deref())?);
-            return report(config, "dsh_result", arguments, json);
+            return report(config, "dsh_result", arguments, format);
         }
         Command::Show { id, part } => {
             let id = find(id.as_deref())?;
@@ -149,13 +150,14 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
                     ("paths".into(), paths.into()),
                     ("conversation".into(), conversation.into()),
                 ]);
-                ui::respond(&call(host, "dsh_undo", arguments).await?)
+                ui::respond(&Response { format, ..call(host, "dsh_undo", arguments).await? })
             });
         }
-        Command::Apply { id } => return report(config, "dsh_apply", about(id), false),
+        Command::Apply { id } => return report(config, "dsh_apply", about(id), format),
         Command::Cancel { id } => {
             let response =
                 with_host(config, async |host| call(host, "dsh_cancel", about(id)).await)?;
+            let response = Response { format, ..response };
             // That the run did not complete is no failure of this command.
             let code = ui::respond(&response)?;
             return Ok(if matches!(response.content, Content::Refused(_)) {
@@ -179,11 +181,12 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
 fn report(
     config: Arc<Config>,
     tool: &str,
-    mut arguments: Map<String, Value>,
-    json: bool,
+    arguments: Map<String, Value>,
+    format: Format,
 ) -> anyhow::Result<ExitCode> {
-    arguments.extend(json.then(|| ("format".into(), "json".into())));
-    with_host(config, async |host| ui::respond(&call(host, tool, arguments).await?))
+    with_host(config, async |host| {
+        ui::respond(&Response { format, ..call(host, tool, arguments).await? })
+    })
 }
 
 fn list(List { rows, has_more, .. }: &List, json: bool) -> anyhow::Result<()> {

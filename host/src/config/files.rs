@@ -48,7 +48,8 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
 /// their owner may change.
 pub fn remove_tree(path: &Path) {
     if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-        let _ = std::fs::remove_file(path);
+        // On Windows a link to a folder goes as a folder does.
+        let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir(path));
     } else if std::fs::remove_dir_all(path).is_err() {
         #[cfg(unix)]
         let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700));

@@ -26,7 +26,7 @@ fn too_large() -> String {
 }
 
 /// The model reads every line end as `\n`, so that matches `\r\n` too.
-fn replace(text: &str, edit: &Edit) -> anyhow::Result<String> {
+pub(super) fn replace(text: &str, edit: &Edit) -> anyhow::Result<String> {
     let [seen, old, new] =
         [text, &edit.old_string, &edit.new_string].map(|it| it.replace("\r\n", "\n"));
     ensure!(!old.is_empty(), "old_string must not be empty");

@@ -30,6 +30,8 @@ pub struct Failure {
     pub message: String,
 }
 
+/// How DSH on Windows says that it may not change a folder's permissions.
+pub(super) const GRANT_FAILED: &str = "SetNamedSecurityInfoW failed";
 const SET_KEY: &str =
     "set DEEPSEEK_API_KEY in this server's environment, or store a key with `dsh-mcp setup`";
 
@@ -43,11 +45,17 @@ impl Failure {
     }
 
     pub fn no_sandbox(cause: &str) -> Self {
-        let cause = cause.trim_end_matches('.');
-        let remedy = if cfg!(windows) {
-            "Give your user Full control of the workspace's folder"
-        } else {
-            "`dsh-mcp doctor` checks the sandbox"
+        // What DSH says before its runner's words is for every system, and advises turning the sandbox off.
+        let cause = cause.rsplit("Runner failure: ").next().unwrap_or(cause).trim_end_matches('.');
+        let remedy = match () {
+            () if cause.contains(GRANT_FAILED) => {
+                "DSH could not grant itself the folder: give your user Full control of it \
+                 (Properties, Security, Edit)"
+            }
+            () if cfg!(windows) => {
+                "Check that `pwsh -Command exit 3` exits with 3, or install PowerShell 7"
+            }
+            () => "`dsh-mcp doctor` checks the sandbox",
         };
         Code::SandboxUnavailable.because(format!("no command could run: {cause}. {remedy}."))
     }

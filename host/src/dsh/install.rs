@@ -112,3 +112,14 @@ async fn follow(
     }
     Ok(text)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn our_own_wheel_depends_on_the_same_one() {
+        assert!(
+            include_str!("../../../pyproject.toml")
+                .contains(&format!("[\"{}\"]", super::pinned_wheel()))
+        );
+    }
+}

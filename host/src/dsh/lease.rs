@@ -2,14 +2,21 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::companion::{Grant, Order, OrderError};
 use super::failure::{Code, Failure};
-use super::step::{Ran, lacks_sandbox};
+use super::step::{Exit, Ran, lacks_sandbox};
+use super::strict::strict;
 use super::worker::Worker;
 use crate::config::{SandboxMode, lock};
+
+/// Not 0, which a shell can give without having run anything.
+const TRIAL_CODE: i32 = 42;
+/// On Windows a folder's first command waits for permissions to be set on every file.
+const TRIAL_LIMIT: Duration = Duration::from_secs(1800);
 
 /// All of a worker's users share one. When the last lets go, its idle time starts.
 pub struct Lease {
@@ -39,7 +46,7 @@ impl Lease {
             stop.await;
             drop(companion.order::<()>(&Order::Stop { run }));
             while !self.worker.is_frozen().await {
-                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
             self.worker.retire();
             Code::ChildExit.because("DSH stopped answering. Take the run up with dsh_continue.")
@@ -51,6 +58,28 @@ impl Lease {
             },
             failure = abort => Err(failure),
         }
+    }
+
+    /// Fails unless a command really runs there.
+    pub async fn try_command(
+        &self,
+        folder: &Path,
+        mode: SandboxMode,
+        grant: &Grant,
+    ) -> Result<(), Failure> {
+        let (command, limit) =
+            (strict(&format!("exit {TRIAL_CODE}")), tokio::time::sleep(TRIAL_LIMIT));
+        let cause = match self.run(&command, folder, mode, grant, limit).await {
+            Ok(ran) if ran.exit() == Exit::Code(TRIAL_CODE) => return Ok(()),
+            Ok(ran) => format!(
+                "the shell did not run `exit {TRIAL_CODE}` ({}) {}",
+                ran.exit(),
+                ran.output()
+            ),
+            Err(failure) if failure.code == Code::SpawnFailed => failure.message,
+            Err(failure) => return Err(failure),
+        };
+        Err(Failure::no_sandbox(cause.trim_end()))
     }
 
     pub(super) async fn explain(&self, error: OrderError) -> Failure {

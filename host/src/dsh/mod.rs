@@ -38,6 +38,6 @@ pub use session::{Happening, Listener, Session, SessionSpec};
 pub use speech::Speech;
 pub use step::{Action, Exit, Ran, Step, lacks_sandbox};
 pub use store_key::{needs_storing, store_key};
-pub use strict::strict;
+pub use strict::{SHELL, strict};
 pub use surrogates::mend_surrogates;
 pub use tokens::{Dollars, Tokens};

@@ -33,7 +33,7 @@ impl Process {
         #[cfg(windows)]
         {
             use process_wrap::tokio::{CreationFlags, JobObject, KillOnDrop};
-            const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+            use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
             command.wrap(CreationFlags(CREATE_NO_WINDOW)).wrap(KillOnDrop).wrap(JobObject);
         }
         let child = command.spawn()?;

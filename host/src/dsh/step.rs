@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::companion::{Fault, Printed, ToolCall, ToolResult};
+use super::failure::GRANT_FAILED;
 use super::strict::PROOF_OF_RUNNING;
 use crate::text::both_ends;
 
@@ -238,8 +239,7 @@ impl Step {
 /// The turn goes on, and ends normally, after this.
 pub fn lacks_sandbox(failure: &Fault) -> bool {
     // On Windows, a failure to grant itself the workspace has no code.
-    failure.code == "SANDBOX_UNAVAILABLE"
-        || failure.message.starts_with("SetNamedSecurityInfoW failed")
+    failure.code == "SANDBOX_UNAVAILABLE" || failure.message.starts_with(GRANT_FAILED)
 }
 
 impl Exit {

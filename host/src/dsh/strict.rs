@@ -1,5 +1,8 @@
 //! A command whose exit code is its own, and tells of every stage.
 
+/// As callers are told of it.
+pub const SHELL: &str = if cfg!(windows) { "PowerShell (5.1 has no &&)" } else { "bash" };
+
 pub fn strict(line: &str) -> String {
     if cfg!(windows) {
         return for_powershell(line);

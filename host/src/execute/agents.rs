@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::config::{Config, blocking};
-use crate::dsh::{Candidate, Code, Failure, Installation, Pool};
+use crate::dsh::{Candidate, Code, Failure, Installation, Lease, Pool};
 use crate::plugin::Plugins;
+use crate::run::Delegation;
 use crate::workspace::Scope;
 
 pub struct Agents {
@@ -53,6 +54,12 @@ impl Agents {
             Installation::choose(&config, candidates.collect(), findings.tried, &workspaces)
         };
         Ok(known.insert(blocking(choose).await?).clone())
+    }
+
+    /// A worker that can run the job's commands.
+    pub async fn ready(&self, job: &Delegation) -> Result<Arc<Lease>, Failure> {
+        let dsh = self.find_dsh_outside(job.untrusted_dirs.clone()).await?;
+        self.pool.ready(&dsh, job.terms.preset).await
     }
 
     /// Boots a worker, without spending a token, and fails unless all its rows start.

@@ -107,17 +107,16 @@ impl Assistant<'_> {
     }
 
     async fn run(&mut self, line: &str) -> Result<dsh::Ran, RunError> {
-        let Delegation { terms, workdir, untrusted_dirs, .. } = self.job;
-        let ready = async {
-            let dsh = self.agents.find_dsh_outside(untrusted_dirs.clone()).await?;
-            self.agents.pool.ready(&dsh, terms.preset).await
-        };
-        let lease = self.stop.guard(ready).await??;
-        let grant = self.guard.before_command(line, false, self.account).await?;
+        let Delegation { terms, workdir, .. } = self.job;
+        let lease = self.stop.guard(self.agents.ready(self.job)).await??;
+        let grant = self.guard.launch(line, self.account).await?;
+        self.guard.admit(self.job, &grant, self.live, self.stop).await?;
         self.account.clear(CALL).await;
         // A check that hangs must leave the agent the time to find out why.
         let limit = match self.account.turn {
-            0 => Some(self.stop.limit().map_or(USUAL_COMMAND_TIME, |limit| limit / 4)),
+            0 if self.job.carries.is_none() => {
+                Some(self.stop.limit().map_or(USUAL_COMMAND_TIME, |limit| limit / 4))
+            }
             _ => self.stop.limit().map(|limit| USUAL_COMMAND_TIME.max(limit / 2)),
         };
         let is_late = AtomicBool::new(false);

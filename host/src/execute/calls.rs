@@ -79,7 +79,12 @@ impl<'a> Calls<'a> {
             return Ok(());
         }
         let grant = match step.exit() {
-            Some(_) => self.guard.before_command(&step.subject, approved, self.account).await?,
+            Some(_) if approved => self.guard.let_out(),
+            Some(_) => {
+                let grant = self.guard.launch(&step.subject, self.account).await?;
+                self.guard.admit(self.job, &grant, self.live, self.stop).await?;
+                grant
+            }
             None if SEARCHES.contains(&&*call.tool) => {
                 self.guard.before_search(self.account).await?
             }

@@ -6,7 +6,7 @@ use crate::changes::{ChangeStore, FileChange};
 use crate::config::blocking;
 use crate::dsh::Step;
 use crate::history::{LiveRun, Text};
-use crate::run::{ChangedFiles, Commands, Facts};
+use crate::run::{Commands, Facts};
 use crate::text::one_line;
 
 const LONGEST_SHOWN_DIFF: usize = 2000;
@@ -19,14 +19,10 @@ pub async fn conclude(mut run: Run<'_>, review: Review) -> Facts {
     run.store_changes().await;
     run.facts.diff = short_diff(&mut run).await;
     let Run { live, job, account, speech, changes, mut facts, .. } = run;
-    facts.changed_files = match changes {
-        Some(changes) => {
-            (facts.alarms, facts.changed_by_others) = (changes.alarms, changes.by_others);
-            facts.warnings.extend(changes.warnings);
-            ChangedFiles::Listed(changes.files)
-        }
-        None => job.terms.untracked_changes(),
-    };
+    match changes {
+        Some(changes) => facts.take_in(changes),
+        None => facts.changed_files = job.terms.untracked_changes(),
+    }
     facts.commands = (account.turn > 0).then(|| Commands::among(&account.steps));
     let named = |wanted: fn(&&Step) -> bool| {
         account.steps.iter().filter(wanted).map(|step| name(step, live)).collect()

@@ -9,6 +9,7 @@ use super::agents::Agents;
 use super::assistant::{Assistant, Wishes};
 use super::guard::Guard;
 use super::stop::Stop;
+use super::trial::Trials;
 use super::watch::Watch;
 use crate::changes::ChangeStore;
 use crate::config::{Config, SandboxMode, blocking};
@@ -39,7 +40,7 @@ impl Services for Podium<'_> {
 
 pub async fn run(
     config: &Arc<Config>,
-    agents: &Agents,
+    (agents, trials): (&Agents, &Arc<Trials>),
     catalog: &Catalog,
     live: &Arc<LiveRun>,
     mut job: Delegation,
@@ -47,7 +48,7 @@ pub async fn run(
 ) -> Facts {
     // It has no turn in the workspace, so its own commands only read.
     let writes = std::mem::replace(&mut job.terms.mode, SandboxMode::ReadOnly).writes();
-    let mut guard = match Guard::new(config.clone(), &job, None, false).await {
+    let mut guard = match Guard::new(config.clone(), trials.clone(), &job, None, false).await {
         Ok(guard) => guard,
         Err(error) => return Facts::unstarted(error, writes),
     };
@@ -95,23 +96,24 @@ pub async fn run(
         }
         Err(error) => facts.fail(ErrorCode::PluginFailed.because(error.to_string())),
     }
+    if !writes {
+        return Facts { changed_files: ChangedFiles::ReadOnly, ..facts };
+    }
     let (store, id) = (ChangeStore::new(&config.dirs.data), live.id.clone());
     let children: Vec<_> = children.iter().map(RunId::to_string).collect();
-    facts.changed_files = match blocking(move || store.combine(&children, id.as_str())).await {
-        _ if !writes => ChangedFiles::ReadOnly,
+    match blocking(move || store.combine(&children, id.as_str())).await {
+        Ok(None) if !job.terms.track => facts.changed_files = ChangedFiles::Unknown,
         Ok(changes) => {
             let changes = changes.unwrap_or_default();
             live.spare_changed(&changes.files);
-            facts.alarms = changes.alarms;
-            facts.warnings.extend(changes.warnings);
-            ChangedFiles::Listed(changes.files)
+            facts.take_in(changes);
         }
         Err(error) => {
+            facts.changed_files = ChangedFiles::Unknown;
             facts
                 .warnings
                 .push(format!("its children's changes have no joint diff or undo: {error:#}"));
-            ChangedFiles::Unknown
         }
-    };
+    }
     facts
 }

@@ -9,22 +9,26 @@ use super::landing::Landing;
 use super::meter::Meter;
 use super::replica::WorkingCopy;
 use super::review::Review;
+use super::trial::Trials;
 use super::watch::Watch;
 use crate::changes::{ChangeStore, Selection};
 use crate::config::{Config, blocking};
 use crate::history::{LiveRun, Text};
 use crate::plugin::{Catalog, Plugins};
-use crate::run::{ChangedFiles, Delegation, ErrorCode, Facts, RunError, RunSpec, Work};
+use crate::run::{Delegation, ErrorCode, Facts, RunError, RunSpec, Work};
 use crate::workspace::check_unmoved;
 
 pub struct Executor {
     config: Arc<Config>,
-    pub agents: Agents,
+    pub agents: Arc<Agents>,
+    pub trials: Arc<Trials>,
 }
 
 impl Executor {
     pub fn new(config: Arc<Config>, plugins: Arc<Plugins>) -> Arc<Self> {
-        Arc::new(Self { agents: Agents::new(config.clone(), plugins), config })
+        let agents = Arc::new(Agents::new(config.clone(), plugins));
+        let trials = Arc::new(Trials::new(config.clone(), agents.clone()));
+        Arc::new(Self { config, agents, trials })
     }
 
     /// `catalog` is the plugins as they were when the run was asked for.
@@ -54,7 +58,8 @@ impl Executor {
         live: &Arc<LiveRun>,
         nursery: &mut dyn Nursery,
     ) -> Facts {
-        conducting::run(&self.config, &self.agents, catalog, live, job, nursery).await
+        conducting::run(&self.config, (&self.agents, &self.trials), catalog, live, job, nursery)
+            .await
     }
 
     pub fn meter(
@@ -83,6 +88,7 @@ impl Executor {
         let continues = live.header().session.is_some() || prompt.is_none();
         let guard = Guard::new(
             config.clone(),
+            self.trials.clone(),
             &job,
             copied.as_ref().map(|(.., replica)| replica.clone()),
             continues,
@@ -136,8 +142,7 @@ impl Executor {
             Ok(changes) => {
                 live.put_text(Text::Answer, &answer);
                 live.spare_changed(&changes.files);
-                facts.changed_files = ChangedFiles::Listed(changes.files);
-                (facts.alarms, facts.warnings) = (changes.alarms, changes.warnings);
+                facts.take_in(changes);
             }
             Err(error) => facts.fail(ErrorCode::UndoFailed.because(format!("{error:#}"))),
         }

@@ -7,14 +7,18 @@ use tokio::task::JoinHandle;
 
 use super::account::Account;
 use super::files::FileGuard;
+use super::stop::Stop;
+use super::trial::Trials;
 use super::veil::Veil;
 use crate::config::{Config, Network, blocking, lock};
 use crate::dsh::{Failure, Grant, Ran};
+use crate::history::LiveRun;
 use crate::run::{Delegation, ErrorCode, RunError};
 use crate::sandbox::{Enclosure, Overlay, Policy, Refusal, Replica, Site, refusals_in};
 
 pub struct Guard {
     config: Arc<Config>,
+    trials: Arc<Trials>,
     enclosure: Enclosure,
     pub files: Arc<FileGuard>,
     /// Waits for the end of what commands have left going.
@@ -24,6 +28,7 @@ pub struct Guard {
 impl Guard {
     pub async fn new(
         config: Arc<Config>,
+        trials: Arc<Trials>,
         job: &Delegation,
         replica: Option<Replica>,
         continues: bool,
@@ -39,26 +44,30 @@ impl Guard {
         let policy = policy.map_err(|error| ErrorCode::Refused.because(format!("{error:#}")))?;
         let enclosure = Enclosure::new(config.clone(), policy, job.untrusted_dirs.clone());
         let files = FileGuard::new(&enclosure, Veil::new(config.clone(), workspace, continues));
-        Ok(Self { config, enclosure, files: Arc::new(files), background: None })
+        Ok(Self { config, trials, enclosure, files: Arc::new(files), background: None })
     }
 
     pub fn has_network(&self) -> bool {
         self.enclosure.policy.network == Network::On
     }
 
-    pub async fn before_command(
-        &mut self,
-        line: &str,
-        approved: bool,
-        account: &Account,
-    ) -> Result<Grant, RunError> {
-        if approved {
-            return Ok(Grant {
-                approved,
-                launch: self.enclosure.launch_outside(),
-                ..Grant::default()
-            });
-        }
+    /// For a command that a person has let out of the sandbox.
+    pub fn let_out(&self) -> Grant {
+        Grant { approved: true, launch: self.enclosure.launch_outside(), ..Grant::default() }
+    }
+
+    /// Fails unless a command with this grant would really run.
+    pub async fn admit(
+        &self,
+        job: &Delegation,
+        grant: &Grant,
+        live: &LiveRun,
+        stop: &Stop,
+    ) -> Result<(), RunError> {
+        self.trials.before_first_command((job, self.root()), grant, live, stop).await
+    }
+
+    pub async fn launch(&mut self, line: &str, account: &Account) -> Result<Grant, RunError> {
         self.background.take_if(|waiting| waiting.is_finished());
         let launch =
             self.enclosure.launch(line, self.background.is_none() && account.is_quiet()).await;
@@ -71,7 +80,7 @@ impl Guard {
         if self.enclosure.policy.site.replica.is_none() {
             return Ok(Grant::default());
         }
-        let grant = self.before_command("", false, account).await?;
+        let grant = self.launch("", account).await?;
         let wrapper = grant.launch.runner.clone().filter(|_| grant.launch.moved.is_none());
         Ok(Grant { wrapper: wrapper.unwrap_or_default(), ..grant })
     }

@@ -88,7 +88,7 @@ impl<'a, 'r> Landing<'a, 'r> {
             self.copy.briefing()
         );
         *review = self.run.converse(prompt, None).await;
-        self.check_resolved(clash)?;
+        self.check_resolved(clash).await?;
         if self.outcome(review).is_err() || self.run.job.terms.isolate != Some(Isolate::Merge) {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl<'a, 'r> Landing<'a, 'r> {
             Err(setback) => return Err(setback.into_error()),
         };
         *review = self.run.converse(prompt, Some(0)).await;
-        self.check_resolved(clash)?;
+        self.check_resolved(clash).await?;
         self.outcome(review)?;
         self.land(0).await.map_err(Setback::into_error).inspect_err(|error| {
             let is_failed = |name: &str| ErrorCode::of_check(name) == error.code;
@@ -119,14 +119,19 @@ impl<'a, 'r> Landing<'a, 'r> {
     }
 
     /// Without the files that clashed, the rest would be only part of the work.
-    fn check_resolved(&mut self, clash: Option<Clash>) -> Result<(), RunError> {
+    async fn check_resolved(&mut self, clash: Option<Clash>) -> Result<(), RunError> {
         let Some(clash) = clash else { return Ok(()) };
+        let (root, mut absent) = (self.run.guard.root(), clash.paths.clone());
+        let absent = blocking(move || {
+            absent.retain(|path| !root.join(path).exists());
+            absent
+        })
+        .await;
         let changed = self.run.changes.iter().flat_map(|changes| &changes.files);
         let changed: Vec<_> =
             changed.flat_map(|file| file.from.iter().chain([&file.path])).collect();
         let is_redone = |path: &String| {
-            changed.contains(&path)
-                || !self.run.guard.root().join(path).exists() && self.run.has_edited_in_last_turn()
+            changed.contains(&path) || absent.contains(path) && self.run.has_edited_in_last_turn()
         };
         self.is_shelved = !clash.paths.iter().all(is_redone);
         if self.is_shelved { Err(conflict(&clash)) } else { Ok(()) }

@@ -19,6 +19,7 @@ mod replica;
 mod review;
 mod stop;
 mod supervisor;
+mod trial;
 mod veil;
 mod watch;
 

@@ -1,17 +1,19 @@
 //! What ends a run early: a request, or its time limit.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use crate::config::lock;
 use crate::history::LiveRun;
 use crate::run::RunError;
 
 #[derive(Clone)]
 pub struct Stop {
     live: Arc<LiveRun>,
-    deadline: Option<Instant>,
+    /// It moves by the time that is spent `off_the_clock`.
+    deadline: Arc<Mutex<Option<Instant>>>,
     timeout_ms: u64,
 }
 
@@ -21,28 +23,40 @@ impl Stop {
         let limit = Some(timeout_ms).filter(|ms| *ms > 0).map(Duration::from_millis);
         Self {
             live,
-            deadline: limit.and_then(|limit| Instant::now().checked_add(limit)),
+            deadline: Arc::new(limit.and_then(|limit| Instant::now().checked_add(limit)).into()),
             timeout_ms,
         }
     }
 
     /// By the clock and not by a timer, which is late after a suspension.
     pub fn reason(&self) -> Option<RunError> {
-        let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let is_late = lock(&self.deadline).is_some_and(|deadline| deadline <= Instant::now());
         self.live.stop_reason().or_else(|| is_late.then(|| RunError::timeout(self.timeout_ms)))
     }
 
     pub fn limit(&self) -> Option<Duration> {
-        self.deadline.map(|_| Duration::from_millis(self.timeout_ms))
+        (self.timeout_ms > 0).then(|| Duration::from_millis(self.timeout_ms))
     }
 
     pub async fn requested(&self) -> RunError {
+        let deadline = *lock(&self.deadline);
         tokio::select! {
             reason = self.live.stopped() => reason,
-            () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                 RunError::timeout(self.timeout_ms)
             }
         }
+    }
+
+    /// As `guard`, for work whose time is not the run's.
+    pub async fn off_the_clock<T>(&self, work: impl Future<Output = T>) -> Result<T, RunError> {
+        let began = Instant::now();
+        let value = tokio::select! {
+            reason = self.live.stopped() => Err(reason),
+            value = work => Ok(value),
+        };
+        lock(&self.deadline).iter_mut().for_each(|deadline| *deadline += began.elapsed());
+        value
     }
 
     /// `work`, unless the run is stopped first.

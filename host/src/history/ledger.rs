@@ -15,6 +15,7 @@ use super::store::{LOCK_PATIENCE, Store, Text};
 use crate::changes::ChangeStore;
 use crate::config::{Config, blocking, lock, now_ms};
 use crate::run::{Facts, Header, RunError, RunId, RunSpec, State, Work};
+use crate::sandbox::learn_workspace_secrets;
 
 /// Finished runs that could not be stored stay readable in memory, up to this many.
 const MAX_UNSTORED: usize = 32;
@@ -59,6 +60,9 @@ impl History {
 
     /// Begins the record of a queued run. A conversation has one run at a time.
     pub async fn open(&self, spec: &RunSpec) -> anyhow::Result<Arc<LiveRun>> {
+        // Its task or its check may hold one.
+        let (config, workspace) = (self.config.clone(), spec.origin.clone());
+        blocking(move || learn_workspace_secrets(&config, &workspace)).await;
         let session = spec.session.clone();
         // An undo only waits for its turn in the workspace.
         let elsewhere = match session.clone().filter(|_| spec.job().is_some()) {

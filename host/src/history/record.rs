@@ -14,8 +14,10 @@ use super::store::{Store, Text};
 use crate::changes::{ChangeStore, Held, Selection, Tracker};
 use crate::config::{Config, blocking, rewrite_texts};
 use crate::dsh::Step;
-use crate::run::Isolate;
-use crate::run::{ChangedFiles, Commands, Facts, Header, Memos, RunError, RunId, State, Terms};
+use crate::run::{
+    ChangedFiles, Commands, Facts, Header, Isolate, Memos, RunError, RunId, State, Terms,
+};
+use crate::sandbox::learn_workspace_secrets;
 
 const POLLS_FOR_AN_OWNER: u32 = 100;
 
@@ -95,6 +97,13 @@ impl Record {
         Ok(Some((self.parse(&json.to_string())?, unknown)))
     }
 
+    /// Another process may have run it, and only that one knows the workspace's secrets.
+    pub async fn learn_secrets(&self) -> anyhow::Result<()> {
+        let workspace = std::path::PathBuf::from(self.header().await?.cwd);
+        self.off_thread(move |record| learn_workspace_secrets(&record.config, &workspace)).await;
+        Ok(())
+    }
+
     pub async fn steps(&self) -> anyhow::Result<Vec<Step>> {
         self.read(LiveRun::steps, Store::steps).await?.iter().map(|json| self.parse(json)).collect()
     }
@@ -152,10 +161,18 @@ impl Record {
     pub async fn terms_for_landing(&self) -> anyhow::Result<Terms> {
         let (header, id) = (self.finished().await?, &self.id);
         self.recover().await?;
-        let terms =
-            self.terms().await?.map(|(terms, _)| terms).filter(|terms| terms.isolate.is_some());
-        let mut terms = terms
-            .with_context(|| format!("run {id} was not isolated, so it has nothing to land"))?;
+        self.learn_secrets().await?;
+        let terms = self.terms().await?.filter(|(terms, _)| terms.isolate.is_some());
+        let (mut terms, unknown) = terms.with_context(|| {
+            format!(
+                "run {id} had no copy, so it has nothing to land. Of a batch, name an item's run"
+            )
+        })?;
+        if let Some(name) = unknown.first().filter(|_| header.state == State::Completed) {
+            bail!(
+                "the check of run {id} holds the value of {name}, which this server lacks: set it"
+            );
+        }
         ensure!(
             !self.has_change_set().await,
             "the changes of {id} have landed already; to redo them after an undo, undo that"
@@ -283,6 +300,7 @@ impl Record {
             _ if self.holds_changes().await => {}
             _ => drop(self.tracked().await?),
         }
+        self.learn_secrets().await?;
         self.off_thread(|Self { config, changes, .. }| {
             changes.diff(selection, &|text| config.secrets.mask(text))
         })

@@ -11,7 +11,7 @@ use super::resolve::Resolved;
 use super::scan::Slot;
 use super::services::Services;
 use super::{PluginError, PluginState, PluginStatus};
-use crate::config::{Config, is_credential};
+use crate::config::{Config, is_credential, real_path};
 
 pub struct Catalog {
     config: Arc<Config>,
@@ -145,7 +145,8 @@ impl Catalog {
     fn machine(&self, workspaces: &[PathBuf], variables: &[String]) -> Machine {
         let Config { env, dirs, .. } = &*self.config;
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let executable = std::env::current_exe().and_then(dunce::canonicalize).ok();
+        // After an upgrade the file is gone, and its folder has the new one.
+        let executable = std::env::current_exe().map(|path| real_path(&path)).ok();
         let variable = |name: &String| {
             let value = env.get(name).filter(|value| !is_credential(name, value))?;
             Some((name.clone(), value.into()))

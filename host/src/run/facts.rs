@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::error::RunError;
-use crate::changes::FileChange;
+use crate::changes::{Changes, FileChange};
 use crate::dsh::{Exit, Step};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -61,6 +61,12 @@ impl Facts {
         let changed_files =
             if writes { ChangedFiles::Listed(Vec::new()) } else { ChangedFiles::ReadOnly };
         Self { error: Some(error), changed_files, ..Self::default() }
+    }
+
+    pub fn take_in(&mut self, Changes { files, by_others, alarms, warnings, .. }: Changes) {
+        (self.changed_files, self.changed_by_others) = (ChangedFiles::Listed(files), by_others);
+        self.alarms = alarms;
+        self.warnings.extend(warnings);
     }
 
     /// The first failure stands.

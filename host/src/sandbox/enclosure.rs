@@ -17,7 +17,7 @@ use super::sentinel::Sentinel;
 use super::site::Site;
 use super::variables::{self, Variables};
 use crate::changes::Sharing;
-use crate::config::{Config, SandboxMode, blocking, lock, real_path};
+use crate::config::{Config, blocking, lock};
 
 /// How DSH is to start a command.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -160,35 +160,7 @@ pub async fn sharing(config: &Config, untrusted: &[PathBuf]) -> Sharing {
     }
 }
 
-/// Runs a command in the sandbox, and says what that enforces here.
-pub async fn check(config: Arc<Config>, untrusted: Vec<PathBuf>) -> anyhow::Result<String> {
-    let backend = Backend::find(&config, &untrusted).await?;
-    let site = Site {
-        workspace: real_path(&std::env::temp_dir()),
-        mode: SandboxMode::ReadOnly,
-        conversation: "check".into(),
-        replica: None,
-    };
-    let known = config.clone();
-    let policy = blocking(move || Policy::new(&known, site)).await?;
-    let mut enclosure = Enclosure::new(config.clone(), policy, untrusted);
-    let Launch { runner, env, .. } = enclosure.launch("", true).await?;
-    if let Some([program, arguments @ ..]) = runner.as_deref() {
-        let mut command = tokio::process::Command::new(program);
-        let ran = command
-            .args(arguments)
-            .args(["/bin/sh", "-c", ":"])
-            .env_clear()
-            .envs(env)
-            .current_dir("/")
-            .output()
-            .await?;
-        anyhow::ensure!(
-            ran.status.success(),
-            "no command can run: {}",
-            String::from_utf8_lossy(&ran.stderr)
-        );
-    }
-    enclosure.close().await;
-    Ok(backend.describe())
+/// What the sandbox enforces on this machine.
+pub async fn describe(config: &Config, untrusted: &[PathBuf]) -> anyhow::Result<String> {
+    Ok(Backend::find(config, untrusted).await?.describe())
 }

@@ -25,7 +25,7 @@ mod variables;
 
 pub use caches::Overlay;
 pub use cell::helper;
-pub use enclosure::{Enclosure, Launch, check, sharing};
+pub use enclosure::{Enclosure, Launch, describe, sharing};
 pub use folders::{Slot, sweep};
 pub use policy::Policy;
 pub use refusal::Refusal;

@@ -59,7 +59,8 @@ impl Site {
         let steps = |path: &Path| {
             Vec::from_iter(path.components().rev().map(|step| PathBuf::from(step.as_os_str())))
         };
-        let (mut done, mut waiting, mut links) = (PathBuf::new(), steps(&self.logical(path)), 0);
+        let (mut done, mut waiting, mut links) =
+            (PathBuf::new(), steps(&self.logical(dunce::simplified(path))), 0);
         while let Some(step) = waiting.pop() {
             match step.components().next() {
                 Some(Component::ParentDir) => drop(done.pop()),
@@ -70,12 +71,18 @@ impl Site {
                     }
                     // No file has this name, so the tool fails as it would on such a loop.
                     Ok(_) => return done.join("\0"),
-                    Err(_) => done.push(step),
+                    Err(_) => done.push(self.stored_name(&done.join(&step)).unwrap_or(step)),
                 },
                 Some(Component::CurDir) | None => {}
                 Some(_) => done.push(step),
             }
         }
         done
+    }
+
+    /// Rules compare names exactly, and most disks of macOS and Windows ignore their case.
+    fn stored_name(&self, path: &Path) -> Option<PathBuf> {
+        (!cfg!(target_os = "linux") && path != self.workspace).then_some(())?;
+        Some(dunce::canonicalize(self.physical(path)).ok()?.file_name()?.into())
     }
 }

@@ -13,6 +13,8 @@ use crate::config::{Config, Settings, now_ms};
 use crate::history::{BRIEFLY, History, LiveRun, Record};
 use crate::run::{ErrorCode, Facts, RunError, RunSpec, State, Work};
 
+const PANICKED: &str = "a bug in dsh-mcp stopped it: please report the server's stderr.";
+
 pub struct Scheduler {
     config: Arc<Config>,
     history: Arc<History>,
@@ -77,13 +79,13 @@ impl Scheduler {
                 biased;
                 never = interrupt => never,
                 facts = AssertUnwindSafe(life).catch_unwind() => facts.unwrap_or_else(|_| Facts {
-                    error: Some(ErrorCode::Interrupted.because("a bug in dsh-mcp stopped it: please report the server's stderr.")),
+                    error: Some(ErrorCode::Interrupted.because(PANICKED)),
                     ..Facts::default()
                 }),
             };
             if let Some(mut ticket) = ticket {
-ticket.release().await;
-}
+                ticket.release().await;
+            }
             history.end(&live, facts).await;
             history.expire_old_runs().await;
         });

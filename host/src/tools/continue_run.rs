@@ -9,13 +9,12 @@ use super::invocation::{Delivery, HostTool, Invocation};
 use super::listing::Hints;
 use super::undo::Undo;
 use crate::calls::{Reply, View};
-use crate::config::{EFFORTS, blocking};
+use crate::config::EFFORTS;
 use crate::dsh::Preset;
 use crate::history::Record;
 use crate::plugin::{Field, Processor, Value};
 use crate::report::Format;
 use crate::run::{ChangedFiles, Header, RunId, RunSpec, State, Terms, Work};
-use crate::sandbox::learn_workspace_secrets;
 use crate::text::cut_at;
 
 /// The built-in plugin whose options `verify` and `access` set.
@@ -59,8 +58,7 @@ impl HostTool for Continue {
             (&self.run_id, call.host.history.record(&self.run_id), call.settings());
         let header = record.header().await?;
         // Its check may hold one of them.
-        let (config, dir) = (call.host.config.clone(), PathBuf::from(&header.cwd));
-        blocking(move || learn_workspace_secrets(&config, &dir)).await;
+        record.learn_secrets().await?;
         let (terms, unknown) = record.terms().await?.with_context(|| no_conversation(id))?;
         if terms.mode > settings.write_access
             || terms.preset == Preset::Full && !settings.allow_full

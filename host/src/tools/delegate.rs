@@ -12,7 +12,7 @@ use super::listing::{Hints, Listing};
 use super::params::{Param, to_json};
 use crate::calls::Reply;
 use crate::config::{EFFORTS, SandboxMode, Settings};
-use crate::dsh::Preset;
+use crate::dsh::{Preset, SHELL};
 use crate::plugin::{self, Access, Call, Plan, PluginError, Tool};
 use crate::report::Format;
 use crate::run::{Delegation, ErrorCode, Isolate, Memos, RunSpec, Terms, Work};
@@ -55,7 +55,7 @@ pub fn listing(settings: &Settings, tool: &Tool) -> Listing {
     });
     Listing {
         name: tool.name.clone(),
-        description: tool.description.clone(),
+        description: format!("{} Commands run in {SHELL}.", tool.description.trim_end()),
         params: tool.parameters.iter().map(Param::from).chain(options.cloned()).collect(),
         hints: if writes { Hints::WRITES } else { Hints::READS }.open_world(),
         delegates: true,

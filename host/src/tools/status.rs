@@ -34,7 +34,8 @@ pub async fn status(host: &Host, scope: &Scope) -> Response {
         let dsh = agents.find_dsh_outside(scope.workspaces(None)).await?;
         Ok::<_, Failure>((agents.pool.composition(&dsh).await, dsh))
     };
-    let sandbox = sandbox::check(config.clone(), scope.workspaces(None));
+    let workspaces = scope.workspaces(None);
+    let sandbox = sandbox::describe(&host.config, &workspaces);
     let (dsh, sandbox, key) = tokio::join!(dsh, sandbox, blocking(move || key_source(&config)));
 
     let (mut facts, mask) = (Vec::new(), |text: &str| host.config.secrets.mask(text).into_owned());

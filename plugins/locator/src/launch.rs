@@ -10,7 +10,7 @@ const SCRIPT: &str = "lib/bin.js";
 const CHECKOUT_PACKAGE: &str = "apps/cli";
 const MAX_NODES: usize = 4;
 /// Where pip puts packages, seen from the folder of their commands.
-const SITE_PACKAGES: [&str; 5] = [
+pub const SITE_PACKAGES: [&str; 5] = [
     "..",
     "../lib/python*/site-packages",
     "../lib/python*/dist-packages",

@@ -1,9 +1,10 @@
 //! Where installers put DSH and Node.js.
 
 use crate::disk::System;
+use crate::launch::SITE_PACKAGES;
 use crate::locator::Os;
 
-pub const VARIABLES: [&str; 16] = [
+pub const VARIABLES: [&str; 18] = [
     "DSH_BIN",
     "DSH_ROOT",
     "DSH_HOME",
@@ -20,6 +21,8 @@ pub const VARIABLES: [&str; 16] = [
     "APPDATA",
     "LOCALAPPDATA",
     "ProgramFiles",
+    "UV_TOOL_DIR",
+    "PIPX_HOME",
 ];
 
 pub const PACKAGE: &str = "node_modules/@deepseek-ai/dsh";
@@ -101,6 +104,7 @@ impl System<'_> {
             ),
             place("desktop app", Holds::Command, self.folders(desktop.0), desktop.1),
             place("checkout", Holds::Checkout, near_us, &["deepseek-harness"]),
+            place("beside dsh-mcp", Holds::Wheel, self.own_scripts_folders(), &SITE_PACKAGES),
             place("dsh-mcp setup", Holds::Wheel, vec![self.machine.install_dir.clone()], &[""]),
         ]
     }
@@ -112,6 +116,22 @@ impl System<'_> {
         let nvm = nvm.flat_map(move |folder| self.expand(&folder, version));
         let npm = self.npm_prefixes().into_iter().map(move |prefix| self.paths.join(&prefix, bin));
         self.search_path().into_iter().chain(nvm).chain(npm)
+    }
+
+    /// Where our own wheel has put us. On Windows, uv and pipx run a copy from another folder.
+    fn own_scripts_folders(&self) -> Vec<String> {
+        let originals: &[&str] = match self.machine.os {
+            Os::Windows => &[
+                "$UV_TOOL_DIR/dsh-mcp/Scripts",
+                "$APPDATA/uv/tools/dsh-mcp/Scripts",
+                "$APPDATA/uv/data/tools/dsh-mcp/Scripts",
+                "$PIPX_HOME/venvs/dsh-mcp/Scripts",
+                "~/pipx/venvs/dsh-mcp/Scripts",
+                "$LOCALAPPDATA/pipx/pipx/venvs/dsh-mcp/Scripts",
+            ],
+            _ => &[],
+        };
+        self.machine.executable_dir.iter().cloned().chain(self.folders(originals)).collect()
     }
 
     fn search_path(&self) -> Vec<String> {

@@ -95,6 +95,7 @@ async fn a_pack_is_checked_as_people_type_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_packs_defaults_model_effort_and_verify_reach_the_run() {
     let world = World::new().await;
     let reference = include_str!("../../../docs/packs.md");

@@ -41,6 +41,7 @@ async fn renames_until_nothing_is_left(world: World) {
 
 /// If this fails, a change to the host or the WIT has broken the plugins that people have built.
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its commands are for bash")]
 async fn a_component_built_for_the_first_release_still_works() {
     assert_eq!(
         blake3::hash(RELEASED).to_string(),

@@ -6,6 +6,7 @@ use std::io;
 use anyhow::{Context, anyhow, bail, ensure};
 use cap_std::fs::Dir;
 
+use super::spelling::Spellings;
 use crate::changes::capture;
 use crate::changes::change_set::{ChangeSet, Edit, FolderEdit, Side};
 use crate::changes::contents::Contents;
@@ -54,7 +55,8 @@ struct Check<'a> {
     folders: BTreeMap<Vec<u8>, u32>,
     /// The files and folders that are taken away.
     leaving: HashSet<&'a [u8]>,
-    /// The files' stamps: where names ignore case, one can be found under its earlier name too.
+    spellings: Spellings<'a>,
+    /// The files' stamps: macOS finds one under another Unicode form of its name too.
     leaving_stamps: HashSet<Stamp>,
     reasons: BTreeMap<String, BTreeSet<Vec<u8>>>,
 }
@@ -67,7 +69,9 @@ pub fn check(
     limits: &Limits,
 ) -> anyhow::Result<Checked> {
     let (folders, leaving, leaving_stamps, reasons) = Default::default();
-    let mut check = Check { root, wanted, limits, folders, leaving, leaving_stamps, reasons };
+    let spellings = Spellings::of(wanted);
+    let mut check =
+        Check { root, wanted, limits, folders, leaving, spellings, leaving_stamps, reasons };
     let removed = wanted.folders.iter().filter(|edit| edit.after.is_none());
     check.leaving.extend(removed.map(|edit| &edit.path[..]));
 
@@ -159,6 +163,7 @@ impl<'a> Check<'a> {
             };
             let stamp = Stamp::of(&found);
             match () {
+                () if self.spellings.is_alias(self.root, step)? => return Ok(Found::Nothing),
                 () if found.is_dir() => drop(self.folders.insert(step.into(), stamp.mode)),
                 () if step != path => return Ok(Found::Nothing),
                 () if found.is_file() || stamp.link => return Ok(Found::File(stamp)),

@@ -5,6 +5,7 @@
 mod check;
 mod journal;
 mod script;
+mod spelling;
 mod steps;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ pub use self::check::{AlreadyMade, Conflicts};
 pub use self::journal::Names;
 use self::journal::{Intent, Journal, Progress};
 use self::script::{Remains, Script};
+pub use self::steps::ChangedMeanwhile;
 use super::change_set::ChangeSet;
 use super::contents::{Contents, Pack};
 use super::files::{open_root, os_path};
@@ -52,6 +54,7 @@ pub fn apply(
         journal.staged(&stamps)?;
         steps = script.steps(&stamps);
         steps.iter().try_for_each(|step| step.make(root))?;
+        script.check_displaced(root)?;
         anyhow::Ok(journal.swapped()?)
     };
     let result = match swap() {

@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Context;
+use bstr::ByteSlice;
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::check::Checked;
-use super::steps::{Step, Swap};
+use super::steps::{ChangedMeanwhile, Step, Swap};
 use crate::changes::change_set::Side;
 use crate::changes::contents::Contents;
 use crate::changes::files::{self, Stamp, ancestors, join, look_directly, os_path};
@@ -112,12 +113,23 @@ impl Script {
         self.steps.iter().cloned().chain(placed).collect()
     }
 
+    /// A program that had a file open can write to it after it was set aside.
+    pub fn check_displaced(&self, root: &Dir) -> anyhow::Result<()> {
+        let Some(swap) = self.displaced.iter().find(|swap| !swap.is_still_aside(root)) else {
+            return Ok(());
+        };
+        Err(ChangedMeanwhile).with_context(|| format!("cannot restore {}", shown(&swap.path)))
+    }
+
     /// After the last step. Returns warnings.
     pub fn finish(&self, root: &Dir) -> Vec<String> {
+        let made = self.steps.iter().filter(|step| matches!(step, Step::MakeFolder { .. }));
+        let made: HashSet<_> = made.map(|step| step.path().to_lowercase()).collect();
         let staying = self.steps.iter().filter(|step| matches!(step, Step::RemoveFolder { .. }));
-        let staying = staying
-            .map(Step::path)
-            .filter(|path| look_directly(root, path).is_some_and(|it| it.is_dir()));
+        let staying = staying.map(Step::path).filter(|path| {
+            !made.contains(&path.to_lowercase())
+                && look_directly(root, path).is_some_and(|it| it.is_dir())
+        });
         let staying =
             naming("these folders stay, since they hold files that undo leaves alone", staying);
         let displaced = self.displaced.iter().map(|swap| &swap.temporary);
@@ -127,10 +139,7 @@ impl Script {
     /// `steps` are empty if staging did not end.
     pub fn roll_back(&self, root: &Dir, steps: &[Step]) -> Remains {
         let stuck: Vec<_> = steps.iter().rev().filter(|step| !step.take_back(root)).collect();
-        let has_copy = self.displaced.iter().filter(|swap| {
-            look_directly(root, &swap.temporary)
-                .is_some_and(|it| Stamp::of(&it).is_untouched(&swap.stamp))
-        });
+        let has_copy = self.displaced.iter().filter(|swap| swap.is_still_aside(root));
         let has_copy: HashSet<_> = has_copy.map(|swap| &swap.temporary).collect();
         let (mut overtaken, mut left) = (Vec::new(), Vec::new());
         for step in stuck {
@@ -158,7 +167,7 @@ fn tidy<'a>(
     modes: &'a BTreeMap<Vec<u8>, u32>,
 ) -> Vec<String> {
     let failed = |result: std::io::Result<()>| result.is_err_and(|error| !files::is_gone(&error));
-    let left = temporary.filter(|path| failed(root.remove_file(os_path(path))));
+    let left = temporary.filter(|path| failed(files::remove(root, path)));
     let left = naming("these temporary files could not be removed", left);
     // What was a folder may be a file again.
     let modes = modes.iter().rev().filter(|(path, mode)| {

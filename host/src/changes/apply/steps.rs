@@ -7,8 +7,12 @@ use anyhow::{Context, ensure};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use crate::changes::files::{Stamp, ancestors, look_directly, os_path, set_mode};
+use crate::changes::files::{self, Stamp, ancestors, look_directly, os_path, set_mode};
 use crate::changes::listing::shown;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it changed meanwhile")]
+pub struct ChangedMeanwhile;
 
 /// A move never replaces anything, and moves only the file that has its stamp.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,6 +34,13 @@ pub struct Swap {
     pub path: Vec<u8>,
     pub temporary: Vec<u8>,
     pub stamp: Stamp,
+}
+
+impl Swap {
+    pub fn is_still_aside(&self, root: &Dir) -> bool {
+        look_directly(root, &self.temporary)
+            .is_some_and(|it| Stamp::of(&it).is_untouched(&self.stamp))
+    }
 }
 
 impl Step {
@@ -63,7 +74,7 @@ impl Step {
             let folder = ancestors(path).next_back().unwrap_or_default();
             look(folder).is_some_and(|found| found.is_dir()) && look(path).is_none()
         };
-        let rename = |from: &[u8], to: &[u8]| root.rename(os_path(from), root, os_path(to)).is_ok();
+        let rename = |from: &[u8], to: &[u8]| files::rename(root, from, to).is_ok();
         match self {
             Self::SetAside(Swap { path, temporary, .. }) => {
                 look(temporary).is_none() || is_free(path) && rename(temporary, path)
@@ -90,7 +101,7 @@ impl Step {
 
 fn rename(root: &Dir, from: &[u8], to: &[u8], stamp: &Stamp) -> anyhow::Result<()> {
     let found = Stamp::of(&root.symlink_metadata(os_path(from))?);
-    ensure!(found.is_untouched(stamp), "it changed meanwhile");
+    ensure!(found.is_untouched(stamp), ChangedMeanwhile);
     ensure!(root.symlink_metadata(os_path(to)).is_err(), "something else has taken its place");
-    Ok(root.rename(os_path(from), root, os_path(to))?)
+    Ok(files::rename(root, from, to)?)
 }

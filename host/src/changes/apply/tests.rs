@@ -75,3 +75,24 @@ fn what_is_written_after_a_kill_survives_the_roll_back() {
     assert!(lab.patch("u").contains("\n-x\n"));
     assert_eq!(lab.sh("cat a; find . -name '.dsh*'; chmod 755 ."), "mine\n");
 }
+
+#[test]
+fn a_write_through_a_file_that_was_open_when_it_was_set_aside_is_kept() {
+    let lab = Lab::plain(&[("a", "1\n"), ("b", "1\n")]);
+    lab.run("r", "echo 22 | tee a > b");
+    let (storage, root) = (&lab.store.storage, open_root(&lab.root).unwrap().unwrap());
+    let run: ChangeSet = storage.read("r", Stored::End).unwrap().unwrap();
+    let [mut theirs, mut ours] = ["r", "u"].map(|id| Contents::of_run(storage, id, &[]));
+    let reverse = Undo::of(&run, |_| true, &mut theirs, &storage.limits).reverse;
+    let checked = check::check(&root, &reverse, [&mut theirs, &mut ours], &storage.limits).unwrap();
+    let script = Script::new(&checked, "u", &storage.limits);
+    let steps = script.steps(&script.stage(&root, &mut ours).unwrap());
+
+    let mut open = std::fs::File::options().append(true).open(lab.root.join("b")).unwrap();
+    steps.iter().for_each(|step| step.make(&root).unwrap());
+    script.check_displaced(&root).unwrap();
+    std::io::Write::write_all(&mut open, b"mine\n").unwrap();
+    assert!(script.check_displaced(&root).unwrap_err().is::<ChangedMeanwhile>());
+    script.roll_back(&root, &steps);
+    assert_eq!(lab.sh("ls -A; cat a b"), "a\nb\n22\n22\nmine\n");
+}

@@ -4,6 +4,7 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use super::describe;
+use crate::cli::run::find_run;
 use crate::cli::run::{name_and_value, typed_arguments};
 use crate::cli::ui;
 use crate::execute::{Rehearsal, replay};
@@ -47,8 +48,9 @@ pub async fn run(args: Args, host: &Host) -> anyhow::Result<()> {
     let plugin = describe::load(host, &args.file, &args.file, Origin::User).await?;
     let (mut rendered, mut verdict, mut rehearsal) = (None, None, None);
     if let Some(id) = &args.replay {
-        let (outcome, mut stored) =
-            replay(&host.history.record(&id.parse()?), plugin.name()).await?;
+        let (config, name) = (host.config.clone(), id.clone());
+        let id = host.history.in_store(move |store| find_run(&config, store, Some(&name))).await?;
+        let (outcome, mut stored) = replay(&host.history.record(&id), plugin.name()).await?;
         let tool = &outcome.call.tool;
         if plugin.description.tools.iter().any(|offered| offered.name == *tool) {
             rendered = Some(plugin.render(&outcome.call).await?);

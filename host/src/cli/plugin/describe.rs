@@ -45,6 +45,9 @@ pub fn show(plugin: &Preview) -> anyhow::Result<()> {
                 .into(),
         );
     }
+    if *post_processor || !tools.is_empty() {
+        lines.push("  it can run commands in a run's sandbox, and start further runs".into());
+    }
     if let Some(variables) = locator {
         let variables = if variables.is_empty() { "none".into() } else { variables.join(", ") };
         lines.push(format!("  locator: names a program to run (variables: {})", line(&variables)));

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use console::style;
 
 use super::clients::Client;
@@ -54,8 +54,13 @@ impl Plan {
             named => named.contains(client),
         };
         let clients: Vec<_> = Client::all().filter(is_chosen).collect();
+        let program = registration::program(config)?;
+        ensure!(
+            args.remove || !registration::is_in_uvs_cache(&program),
+            "this copy is in uv's cache, which gets cleaned: install it with `uv tool install`, and run that one"
+        );
         Ok(Self {
-            program: registration::program(config)?,
+            program,
             installs_dsh: !args.remove && lacks_dsh(config)?,
             removes: args.remove,
             adds_hook: args.hook,

@@ -31,6 +31,11 @@ pub fn program(config: &Config) -> anyhow::Result<String> {
     text.with_context(|| format!("{} is not valid Unicode: move the program", path.display()))
 }
 
+/// Where `uvx` runs programs from.
+pub fn is_in_uvs_cache(program: &str) -> bool {
+    Path::new(program).iter().any(|folder| folder.to_string_lossy().starts_with("archive-v"))
+}
+
 /// This program, or another copy of it.
 pub fn is_ours(command: &str, program: &str) -> bool {
     let name = Path::new(command).file_name().unwrap_or_default();

@@ -243,10 +243,10 @@ function replacePath(text, [from, to]) {
 /** @param {Dsh} ctx */
 function followProcesses({ sandbox, subprocess }) {
   const { confine } = Object.getPrototypeOf(sandbox)
-  /** @param {string[]} argv @param {...Dsh} rest */
-  sandbox.confine = function (argv, ...rest) {
-    const runner = current.getStore()?.grant.runner
-    if (!runner) return confine.call(this, argv, ...rest)
+  /** @param {string[]} argv @param {Dsh} policy @param {...Dsh} rest */
+  sandbox.confine = function (argv, policy, ...rest) {
+    const { runner, moved } = current.getStore()?.grant ?? {}
+    if (!runner) return confine.call(this, argv, moved ? { ...policy, workspaceRoot: moved[1] } : policy, ...rest)
     const runnerFailureRules = [{ allowedExitCodes: [125], fatalSignatures: ['dsh-mcp-sandbox: '] }]
     return { argv: [...runner, ...argv], enforcement: 'full', denialSignatures: [], runnerFailureRules }
   }

@@ -84,7 +84,7 @@ pub struct ToolCall {
     pub folder: Option<PathBuf>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Grant {
     /// It may leave the sandbox, as it asked to.
     pub approved: bool,

@@ -1,6 +1,8 @@
 //! The `bash` tool.
 
 mod capture;
+#[cfg(windows)]
+mod job;
 mod terminal;
 #[cfg(all(test, unix))]
 mod tests;

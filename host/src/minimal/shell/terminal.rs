@@ -41,6 +41,8 @@ pub struct Terminal {
     supervisor: Option<Box<dyn Child + Send + Sync>>,
     keyboard: Box<dyn Write + Send>,
     screen: watch::Sender<Screen>,
+    #[cfg(windows)]
+    _job: super::job::Job,
     _master: Box<dyn MasterPty + Send>,
 }
 
@@ -66,8 +68,17 @@ impl Terminal {
         let screen = watch::Sender::default();
         let shown = screen.clone();
         std::thread::Builder::new().spawn(move || read_screen(reader, &shown))?;
-        let supervisor = Some(pty.slave.spawn_command(command)?);
-        Ok(Self { supervisor, keyboard, screen, _master: pty.master })
+        let supervisor = pty.slave.spawn_command(command)?;
+        Ok(Self {
+            #[cfg(windows)]
+            _job: super::job::Job::around(
+                supervisor.as_raw_handle().context("the shell is gone")?,
+            )?,
+            supervisor: Some(supervisor),
+            keyboard,
+            screen,
+            _master: pty.master,
+        })
     }
 
     pub fn exit_code(&mut self) -> Option<u32> {

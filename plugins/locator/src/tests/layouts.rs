@@ -67,6 +67,31 @@ fn executables_are_found_as_they_are() {
 }
 
 #[test]
+fn the_wheel_that_came_with_ours_is_found_and_goes_before_the_one_from_setup() {
+    for (os, ours, executable) in [
+        (Linux, "/venv/bin", format!("/venv/lib/python3.13/site-packages/{WHEEL}-linux-arm64")),
+        (Windows, r"C:\venv\Scripts", format!(r"C:\venv\Lib\site-packages\{WINDOWS_WHEEL}")),
+        (
+            Windows,
+            r"C:\copies",
+            format!(r"C:\Roaming\uv\tools\dsh-mcp\Lib\site-packages\{WINDOWS_WHEEL}"),
+        ),
+        (
+            Windows,
+            r"C:\copies",
+            format!(r"C:\Users\Li Wei\pipx\venvs\dsh-mcp\Lib\site-packages\{WINDOWS_WHEEL}"),
+        ),
+    ] {
+        let from_setup =
+            [format!("/data/dsh/{WHEEL}-linux-arm64"), format!(r"C:\data\dsh\{WINDOWS_WHEEL}")];
+        let mut fake = Fake::new(os, &[&executable, &from_setup[0], &from_setup[1]])
+            .set("APPDATA", r"C:\Roaming");
+        fake.machine.executable_dir = Some(ours.into());
+        assert_eq!(fake.found()[0], format!("beside dsh-mcp: {executable}"));
+    }
+}
+
+#[test]
 fn a_node_shim_gives_way_to_its_script() {
     for (os, folder, shim, script) in [
         (Windows, r"D:\n p m", r"\dsh.cmd", format!(r"D:\n p m\{WINDOWS_SCRIPT}")),

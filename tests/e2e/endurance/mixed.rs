@@ -1,24 +1,19 @@
-//! Four servers on one store, under cancels, timeouts, model errors, plugin swaps and SIGKILL.
-//! `scripts/endurance` runs it at full length. The seed fixes the choices, not their timing.
+//! Four servers on one store, under cancels, timeouts, model errors, plugin swaps and SIGKILL, with
+//! a second writer in the tree.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use futures::future::join_all;
 use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 use sysinfo::Signal;
 
-use crate::support::*;
+use super::*;
 
 const SERVERS: u64 = 4;
 const AT_ONCE: u64 = 5;
 /// Of a server's batches, about one in this many has a worker killed, and as many the server.
 const KILL_ODDS: u32 = 12;
-
-fn number(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
-}
 
 fn swap_pack(world: &World, version: u32) {
     let pack = format!(
@@ -34,12 +29,14 @@ async fn one_run(
     client: &Client,
     name: String,
     [kind, ms]: [u32; 2],
-) -> Option<Report> {
-    let (ms, answer) = (ms % 300, say(&name));
+) -> Option<Option<Report>> {
+    let (kind, ms, answer) = (kind % 13, ms % 300, say(&name));
+    let pair =
+        |name: &str| vec![write(name, "x"), write(&format!("{name}.twin"), "x"), answer.clone()];
     let slow = json!({"text": name, "sleepMs": 200});
-    let (tool, steps, mut arguments) = match kind % 10 {
+    let (tool, steps, mut arguments) = match kind {
         0 => ("dsh_fix", vec![write(&name, "x"), answer], json!({})),
-        1 => ("dsh_fix", vec![write(&name, "x"), answer], json!({"isolate": "merge"})),
+        1 => ("dsh_fix", pair(&name), json!({"isolate": "merge"})),
         2 => (
             "dsh_execute",
             vec![bash(&format!("touch {name}; sleep 0.2")), answer],
@@ -49,6 +46,10 @@ async fn one_run(
         4 => ("dsh_investigate", vec![slow], json!({"timeoutMs": ms + 1})),
         5 => ("dsh_investigate", vec![http_error(if ms % 2 == 0 { 400 } else { 401 })], json!({})),
         6 => ("swapped", vec![answer], json!({})),
+        7 => ("dsh_batch", pair(&format!("{name}-{{item}}")), json!({"items": ["a", "b"]})),
+        // Each boots a DSH of its own.
+        8 if ms % 3 == 0 => ("dsh_investigate", vec![answer], json!({"detach": true})),
+        9 => ("dsh_investigate", vec![slow], json!({"waitMs": 0})),
         _ => ("dsh_investigate", vec![bash(&format!("printf {name}")), say("$RESULT")], json!({})),
     };
     if tool == "swapped" {
@@ -57,12 +58,29 @@ async fn one_run(
     arguments["task"] = format!("{name} {}", script(steps)).into();
     let mut report = client.try_call(tool, arguments).await.ok()?;
     if report.find("exitCode").is_none() {
-        report = client.try_call("dsh_cancel", json!({"runId": report.id()})).await.ok()?;
+        let mut about = json!({"runId": report.id()});
+        let next = match kind {
+            8 => "dsh_result",
+            9 => "dsh_continue",
+            _ => "dsh_cancel",
+        };
+        if kind == 9 {
+            about["task"] = script([say(&format!("{name} steered"))]).into();
+        }
+        report = client.try_call(next, about).await.ok()?;
     }
-    if report.fact("state") == "completed" {
-        assert_eq!(report.answer(), name);
-        assert_ne!(kind % 10, 5, "{report:?}");
-        if kind % 10 < 3 {
+    if kind == 9 && report.find("state").is_none() {
+        // Its worker was killed before it had a conversation.
+        report.refused(&["conversation"]);
+        return Some(None);
+    } else if report.fact("state") == "completed" {
+        match kind {
+            7 => _ = report.has(&["2 of 2", &format!("A {name}-a.twin "), &format!("A {name}-b ")]),
+            9 => assert_eq!(report.answer(), format!("{name} steered")),
+            _ => assert_eq!(report.answer(), name),
+        }
+        assert_ne!(kind, 5, "{report:?}");
+        if kind < 3 {
             assert!(
                 report.text.contains(&format!("A {name} ")) && world.exists(&name),
                 "{report:?}"
@@ -73,7 +91,7 @@ async fn one_run(
         let names = regex::Regex::new(r"s\db\d+n\d").unwrap();
         assert!(names.find_iter(report.answer()).all(|found| found.as_str() == name), "{report:?}");
     }
-    Some(report)
+    Some(Some(report))
 }
 
 /// The memory in bytes and the open descriptors of a server.
@@ -85,11 +103,8 @@ fn footprint(world: &World, client: &Client) -> (u64, usize) {
 }
 
 /// Server 0 is never killed, so that its footprint tells of leaks.
-async fn drive(world: &World, server: u64, batches: u64, seed: u64) -> Vec<Report> {
-    let mut random = TestRng::from_seed(
-        RngAlgorithm::ChaCha,
-        blake3::hash(format!("{seed} {server}").as_bytes()).as_bytes(),
-    );
+async fn drive(world: &World, server: u64, batches: u64) -> Vec<Report> {
+    let mut random = random(server);
     let (mut client, mut reports, mut footprints) = (world.serve().await, Vec::new(), Vec::new());
     for batch in 0..batches {
         let [fault, delay, victim] = [(); 3].map(|()| random.next_u32());
@@ -116,7 +131,7 @@ async fn drive(world: &World, server: u64, batches: u64, seed: u64) -> Vec<Repor
         };
         let (ended, ()) = tokio::join!(join_all(runs), sabotage);
         assert!(kills_server || ended.iter().all(Option::is_some), "{}", client.server().stderr());
-        reports.extend(ended.into_iter().flatten());
+        reports.extend(ended.into_iter().flatten().flatten());
         world.model.take_requests();
         if kills_server {
             std::mem::replace(&mut client, world.serve().await).kill().await;
@@ -141,12 +156,22 @@ async fn drive(world: &World, server: u64, batches: u64, seed: u64) -> Vec<Repor
 #[ignore = "slow: it boots DSH some twenty times"]
 async fn every_run_ends_truly_and_nothing_is_left() {
     let world = World::new().await;
-    let batches = number("DSH_MCP_TEST_RUNS", 160) / SERVERS / AT_ONCE;
+    let batches = runs() / SERVERS / AT_ONCE;
     swap_pack(&world, 0);
     world.cli(&["run", "--tool", "swapped", &script([say("Ready.")])]).await.ok(&[]);
-    let seed = number("DSH_MCP_TEST_SEED", 1);
-    let reports =
-        join_all((0..SERVERS).map(|server| drive(&world, server, batches, seed))).await.concat();
+    let mut mine = String::new();
+    world.write("mine", "");
+    let second_writer = async {
+        for line in (0..).map(|number| format!("{number}\n")) {
+            assert!(append(&world, "mine", &line));
+            mine += &line;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let reports = tokio::select! {
+        reports = join_all((0..SERVERS).map(|server| drive(&world, server, batches))) => reports.concat(),
+        () = second_writer => unreachable!("it never ends"),
+    };
     world.nothing_is_left().await;
 
     let stored = world.cli(&["runs", "--json", "--limit", "0"]).await.json();
@@ -166,14 +191,16 @@ async fn every_run_ends_truly_and_nothing_is_left() {
     for report in &reports {
         assert_eq!(client.result(report.id()).await.text, report.text);
     }
+    client.play("dsh_fix", [say("This settles what was killed.")]).await.completed();
     client.close().await;
 
-    let files =
-        walkdir::WalkDir::new(&world.own).into_iter().map(|entry| entry.unwrap().into_path());
-    let is_litter = |path: &std::path::PathBuf| {
-        path.parent().unwrap().ends_with("live")
-            || path.file_name().unwrap().to_string_lossy().contains("tmp")
-                && *path != world.own.join("cache/tmp")
-    };
-    assert_eq!(files.filter(is_litter).collect::<Vec<_>>(), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!(world.read("mine"), mine);
+    let batched = regex::Regex::new(r"^(s\w+-[ab]|.*\.twin)$").unwrap();
+    for name in
+        world.workspace.read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap())
+    {
+        let other = name.strip_suffix(".twin").map_or(format!("{name}.twin"), str::to_owned);
+        assert!(!batched.is_match(&name) || world.exists(other), "{name} landed alone");
+    }
+    no_litter_is_left(&world).await;
 }
