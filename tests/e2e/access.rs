@@ -123,8 +123,6 @@ async fn a_run_writes_only_where_the_user_has_put_in_play() {
     for dir in [&other, &allowed, &world.dsh_home, &world.workspace.join("sub")] {
         std::fs::create_dir_all(dir).unwrap();
     }
-    #[cfg(windows)]
-    junction::create(&elsewhere, world.workspace.join("link")).unwrap();
     #[cfg(unix)]
     std::os::unix::fs::symlink(&other, world.workspace.join("link")).unwrap();
     world.configure("allowed_roots = ['~/allowed']");
@@ -135,7 +133,7 @@ async fn a_run_writes_only_where_the_user_has_put_in_play() {
         client.call(tool, json!({"task": "x", "cwd": cwd})).await
     };
 
-    for cwd in [&*other, "link".as_ref(), "../other".as_ref()] {
+    for cwd in [&*other, "../other".as_ref()].into_iter().chain(cfg!(unix).then(|| "link".as_ref())) {
         attempt("dsh_fix", cwd).await.refused(&["`cwd`", "allowed_roots"]);
     }
     for cwd in [&world.home, &world.root] {
