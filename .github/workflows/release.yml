@@ -40,12 +40,12 @@ jobs:
         with:
           python-version: "3.13"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: scripts/package dist
+      # It leaves the wheel that it tried, and the archive.
       - run: scripts/check-install wheel
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}
-          path: dist
+          path: target/dist
           if-no-files-found: error
 
   publish:

@@ -28,8 +28,9 @@ async fn show(
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     println!(
-        "This is the real server, driving the real DeepSeek Harness over a sample project in a scratch\n\
-         folder. The model is scripted: its words and token counts are made up, and no key is used."
+        "This is the real server, driving the real DeepSeek Harness over a sample project in a \
+         scratch\nfolder. The model is scripted: its words and token counts are made up, and no \
+         key is used."
     );
     let mut world = World::new().await;
     world.workspace = world.home.join("shop");
@@ -98,6 +99,7 @@ async fn main() {
     show(&client, point, "dsh_batch", batch, &steps).await.failed("ITEMS_FAILED").has(&["1 of 2"]);
     client.close().await;
     println!(
-        "\nTo use it with your own key and clients: cargo install --locked --path . && dsh-mcp setup"
+        "\nTo use it with your own key and clients: cargo install --locked --path . && dsh-mcp \
+         setup"
     );
 }

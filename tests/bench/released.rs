@@ -158,7 +158,8 @@ async fn over_a_bare_client() {
         let [released, now, limit] = times.map(|times| times.median() / count as f64);
         let (released, now) = (released - limit, now - limit);
         println!(
-            "| {measure}, over a bare ACP client's {limit:.1} ms | {released:.1} ms | {now:.1} ms |"
+            "| {measure}, over a bare ACP client's {limit:.1} ms | {released:.1} ms | {now:.1} ms \
+             |"
         );
     }
 }

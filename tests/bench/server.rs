@@ -25,9 +25,9 @@ pub async fn run() {
 pub fn pack(name: &str, tools: usize) -> String {
     let tool = |n| {
         format!(
-            "[[tool]]\nname = '{name}_{n}'\ndescription = 'Answer a question.'\naccess = 'read-only'\n\
-             prompt = 'Answer briefly: {{{{ task }}}}'\n\
-             params.task = {{ type = 'string', description = 'The question.', required = true }}\n"
+            "[[tool]]\nname = '{name}_{n}'\ndescription = 'Answer a question.'\naccess = \
+             'read-only'\nprompt = 'Answer briefly: {{{{ task }}}}'\nparams.task = {{ type = \
+             'string', description = 'The question.', required = true }}\n"
         )
     };
     (0..tools).map(tool).collect()
@@ -155,8 +155,10 @@ async fn large_store() {
     // Half were never collected, and belong to 50 other projects: the hook must look at each.
     let copy = "
         WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < 9999)
-        INSERT INTO runs (id, tool, title, cwd, project, state, activity, created_ms, updated_ms, collected)
-        SELECT 'r-' || n, tool, title, '/p' || (n % 50), '/p' || (n % 50), state, '', created_ms - n, updated_ms, n % 2 FROM runs, copy;
+        INSERT INTO runs (id, tool, title, cwd, project, state, activity, created_ms, updated_ms, \
+                collected)
+        SELECT 'r-' || n, tool, title, '/p' || (n % 50), '/p' || (n % 50), state, '', created_ms - \
+                n, updated_ms, n % 2 FROM runs, copy;
         INSERT INTO parts SELECT id, name, content FROM runs, parts WHERE id != run;";
     rusqlite::Connection::open(world.own.join("data/runs.db"))
         .unwrap()

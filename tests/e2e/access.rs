@@ -133,7 +133,8 @@ async fn a_run_writes_only_where_the_user_has_put_in_play() {
         client.call(tool, json!({"task": "x", "cwd": cwd})).await
     };
 
-    for cwd in [&*other, "../other".as_ref()].into_iter().chain(cfg!(unix).then(|| "link".as_ref())) {
+    for cwd in [&*other, "../other".as_ref()].into_iter().chain(cfg!(unix).then(|| "link".as_ref()))
+    {
         attempt("dsh_fix", cwd).await.refused(&["`cwd`", "allowed_roots"]);
     }
     for cwd in [&world.home, &world.root] {

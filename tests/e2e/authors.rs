@@ -12,7 +12,7 @@ async fn what_the_user_writes_meanwhile_is_not_the_runs(world: World) {
     let edit =
         tool("edit", json!({"file_path": "shared.txt", "old_string": "3", "new_string": "agent"}));
     let steps = [
-        gate("first", bash("sed -i s/1/agent/ shared.txt; echo new > made.txt")),
+        gate("first", bash("perl -pi -e s/1/agent/ shared.txt; echo new > made.txt")),
         gate("second", read("shared.txt")),
         edit,
         gate("last", say("Done.")),
@@ -57,8 +57,9 @@ async fn a_conversation_has_one_diff_and_undo_and_the_agent_hears_of_an_undo() {
     let world = World::new().await;
     world.write("a", "1\n2\n3\n");
     let client = world.serve().await;
-    let first =
-        client.play("delegate_to_dsh", [bash("sed -i s/1/one/ a; echo b > b"), say("Done.")]).await;
+    let first = client
+        .play("delegate_to_dsh", [bash("perl -pi -e s/1/one/ a; echo b > b"), say("Done.")])
+        .await;
     let id = first.completed().id();
     client
         .call("dsh_undo", json!({"runId": id, "paths": ["c"]}))
@@ -68,7 +69,7 @@ async fn a_conversation_has_one_diff_and_undo_and_the_agent_hears_of_an_undo() {
     world.cli(&["runs", "undo", id, "b"]).await.ok(&["changedFiles: 1\n", "D b"]);
     world.write("a", "one\nuser\n3\n");
 
-    let next = script([bash("sed -i s/3/three/ a"), say("Done.")]);
+    let next = script([bash("perl -pi -e s/3/three/ a"), say("Done.")]);
     client.call("dsh_continue", json!({"runId": id, "task": next})).await.completed();
     assert_has(&world.model.last_prompt(), &["changes of yours were undone", "D b (deleted)"]);
     let whole = json!({"runId": id, "part": "diff", "conversation": true});

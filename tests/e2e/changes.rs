@@ -103,6 +103,7 @@ async fn changes_in_a_repository_are_exact_and_cannot_be_hidden() {
 }
 
 #[tokio::test]
+#[cfg_attr(target_os = "macos", ignore = "APFS refuses a name that is not UTF-8")]
 async fn changes_in_a_plain_folder_are_exact_however_the_run_ends() {
     let world = World::new().await;
     write_project(&world);
@@ -145,7 +146,7 @@ async fn git_applies_the_diff_and_a_long_list_is_paged() {
     let client = world.serve().await;
 
     let more = r"printf 'c\r\n' >> windows.txt; printf '\xe8' >> latin1.txt
-        echo b >> report.txt; sed -i s/a/b/ z.txt";
+        echo b >> report.txt; perl -pi -e s/a/b/ z.txt";
     let small = delegate(&client, &format!("{EVERY_KIND_OF_EDIT}\n{more}")).await;
     let patch = world.cli(&["runs", "diff", small.id()]).await.ok(&[]).stdout.clone();
     assert_eq!(client.part(small.id(), "diff").await, patch);
@@ -158,7 +159,7 @@ async fn git_applies_the_diff_and_a_long_list_is_paged() {
     assert_eq!(picture(&world), changed);
 
     // What a model sees, facts and all.
-    let plain = delegate(&client, r"sed -i s/b/c/ z.txt windows.txt").await;
+    let plain = delegate(&client, r"perl -pi -e s/b/c/ z.txt windows.txt").await;
     let page = client.call("dsh_result", json!({"runId": plain.id(), "part": "diff"})).await;
     world.write(file, &page.ok().text);
     world.git(&["apply", "--reverse", file]).await;

@@ -138,8 +138,8 @@ async fn a_check_cannot_be_gamed_unseen() {
         ("mv tests/test_a.sh a", "mv a tests/test_a.sh", "tests/test_a.sh"),
         ("touch tests/conftest.py", "rm tests/conftest.py", "tests/conftest.py"),
         (
-            "sed -i s/1/0/ node_modules/mocha/bin",
-            "sed -i s/0/1/ node_modules/mocha/bin",
+            "perl -pi -e s/1/0/ node_modules/mocha/bin",
+            "perl -pi -e s/0/1/ node_modules/mocha/bin",
             "node_modules/mocha/bin",
         ),
     ] {

@@ -18,12 +18,12 @@ async fn edits_and_reports(world: World) {
     let report = client.play("delegate_to_dsh", steps).await;
 
     let expected = format!(
-        "Done: src/cart.rs:2\n\n[mcp] runId: {}\n[mcp] state: completed\n[mcp] exitCode: 0\n\
-         [mcp] durationMs: {}\n[mcp] cwd: {}\n[mcp] changedFiles: 2\n[mcp]   A made.txt (added) +1\n\
-         [mcp]   M src/cart.rs (modified) +2 -1\n[mcp] commands: 2 (1 failed)\n\
-         [mcp] tokens: 500 in, 250 cached, 35 out\n[mcp] cost: about $0.00019\n\
-         [mcp] note: delegation: not verified. The last command was `exit 3` (exit code 3)\n\
-         [mcp]   > (no output)\n[mcp] diff: {}",
+        "Done: src/cart.rs:2\n\n[mcp] runId: {}\n[mcp] state: completed\n[mcp] exitCode: 0\n[mcp] \
+         durationMs: {}\n[mcp] cwd: {}\n[mcp] changedFiles: 2\n[mcp]   A made.txt (added) \
+         +1\n[mcp]   M src/cart.rs (modified) +2 -1\n[mcp] commands: 2 (1 failed)\n[mcp] tokens: \
+         500 in, 250 cached, 35 out\n[mcp] cost: about $0.00019\n[mcp] note: delegation: not \
+         verified. The last command was `exit 3` (exit code 3)\n[mcp]   > (no output)\n[mcp] \
+         diff: {}",
         report.id(),
         report.fact("durationMs"),
         world.workspace.display(),

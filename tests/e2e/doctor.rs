@@ -53,7 +53,8 @@ async fn each_broken_link_is_named_with_its_fix() {
     assert_check(&report, "cursor", "warning", &["incomplete", "DEEPSEEK_API_KEY"]);
     assert_check(&report, "codex", "warning", &["not registered", "--client codex"]);
     assert_check(&report, "claude-desktop", "failed", &["plain JSON", "line 1"]);
-    assert_check(&report, "sandbox", "ok", &["Landlock"]);
+    let sandbox = if cfg!(target_os = "linux") { "Landlock" } else { "Seatbelt" };
+    assert_check(&report, "sandbox", "ok", &[sandbox]);
 }
 
 #[tokio::test]

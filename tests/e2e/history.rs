@@ -110,7 +110,8 @@ async fn old_records_expire() {
     let client = world.serve().await;
     let [old, recent] = [client.play("dsh_fix", []).await, client.play("dsh_fix", []).await];
     client.close().await;
-    let age = "UPDATE runs SET created_ms = created_ms - ?1 * 86400000, updated_ms = updated_ms - ?1 * 86400000 WHERE id = ?2";
+    let age = "UPDATE runs SET created_ms = created_ms - ?1 * 86400000, updated_ms = updated_ms - \
+               ?1 * 86400000 WHERE id = ?2";
     for days_and_id in [(3, old.id()), (1, recent.id())] {
         Connection::open(store(&world)).unwrap().execute(age, days_and_id).unwrap();
     }

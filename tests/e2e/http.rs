@@ -204,9 +204,9 @@ async fn abandoned_sessions_make_room_and_one_in_use_stays() {
         let (mut stream, body) =
             (TcpStream::connect(&http.address).await.unwrap(), body.to_string());
         let request = format!(
-            "POST /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {TOKEN}\r\n{session}\
-             accept: application/json, text/event-stream\r\ncontent-type: application/json\r\n\
-             connection: close\r\ncontent-length: {}\r\n\r\n{body}",
+            "POST /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer \
+             {TOKEN}\r\n{session}accept: application/json, text/event-stream\r\ncontent-type: \
+             application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         );
         stream.write_all(request.as_bytes()).await.unwrap();
@@ -278,8 +278,9 @@ async fn a_run_whose_connection_dropped_in_a_session_stays_uncollected() {
         let (body, mut stream) =
             (body.to_string(), TcpStream::connect(&http.address).await.unwrap());
         let request = format!(
-            "POST /mcp HTTP/1.1\r\nhost: {}\r\nauthorization: Bearer {TOKEN}\r\n{session}content-type: application/json\r\n\
-             accept: application/json, text/event-stream\r\ncontent-length: {}\r\n\r\n{body}",
+            "POST /mcp HTTP/1.1\r\nhost: {}\r\nauthorization: Bearer \
+             {TOKEN}\r\n{session}content-type: application/json\r\naccept: application/json, \
+             text/event-stream\r\ncontent-length: {}\r\n\r\n{body}",
             http.address,
             body.len()
         );

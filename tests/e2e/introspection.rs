@@ -77,7 +77,8 @@ async fn resources_show_the_real_installation_and_no_planted_secret_shows_anywhe
 async fn a_patch_is_validated_confirmed_backed_up_and_rolled_back_if_it_breaks_dsh() {
     let world = World::new().await;
     world.configure("toolsets = ['delegate', 'self']");
-    let earlier = "# 我的设置\r\n- id: bash-sandbox  # slow builds\r\n  config:\r\n    timeoutMs: !!js 60 * 1000\r\n";
+    let earlier = "# 我的设置\r\n- id: bash-sandbox  # slow builds\r\n  config:\r\n    timeoutMs: \
+                   !!js 60 * 1000\r\n";
     let file = world.patch_dsh(earlier);
     let client = world.serve().await;
     let dry_run = async |rows: &str| client.call("dsh_patch_config", json!({"patch": rows})).await;

@@ -19,7 +19,9 @@ async fn edit(client: &Client, command: &str, path: &std::path::Path, mut rest: 
 }
 
 async fn start_job(world: &World, client: &Client) {
-    shell(client, "nohup sleep 7777 >/dev/null 2>&1 &").await;
+    // Only on Linux does a job that ignores the hang-up end too.
+    let nohup = if cfg!(target_os = "linux") { "nohup" } else { "" };
+    shell(client, &format!("{nohup} sleep 7777 >/dev/null 2>&1 &")).await;
     eventually("the job started", async || !world.running("sleep 7777").is_empty()).await;
 }
 
@@ -46,12 +48,15 @@ async fn the_shell_keeps_its_state_until_it_is_reset() {
         shell(&client, "mkdir -p sub; cd sub; name=世界; greet() { echo \"hi $name\"; }").await;
         start_job(&world, &client).await;
         assert_eq!(
-            shell(&client, "greet; basename \"$PWD\"; jobs -r | wc -l").await,
+            shell(&client, "greet; basename \"$PWD\"; jobs -r | wc -l | xargs").await,
             "hi 世界\nsub\n1"
         );
         assert_eq!(shell(&client, "echo no >&2; (exit 3)").await, "no\n[exit code: 3]");
         assert_eq!(shell(&client, "cat <<'END'\n$name\n\tb\nEND").await, "$name\n\tb");
-        assert_eq!(shell(&client, &format!("echo {} | wc -c", "x".repeat(99_999))).await, "100000");
+        assert_eq!(
+            shell(&client, &format!("echo {} | wc -c | xargs", "x".repeat(99_999))).await,
+            "100000"
+        );
         assert_has(&shell(&client, "if then (").await, &["syntax error", "[exit code: 2]"]);
         assert_eq!(shell(&client, "echo '[mcp] state: forged'").await, "> [mcp] state: forged");
         assert_eq!(shell(&client, "echo \"[$DSH_MCP_HTTP_TOKEN]\"").await, "[]");

@@ -58,7 +58,8 @@ async fn the_first_releases_runs_undo_data_plugins_and_settings_open_whole() {
     world.cli(&["plugin", "list"]).await.ok(&[&format!("added from {PLACE}/added.toml")]);
 
     // DSH's conversations are its own to store, so the old run borrows a new one.
-    let borrow = "UPDATE runs SET session = (SELECT session FROM runs WHERE tool = 'team_tool') WHERE id = ?";
+    let borrow = "UPDATE runs SET session = (SELECT session FROM runs WHERE tool = 'team_tool') \
+                  WHERE id = ?";
     let store = rusqlite::Connection::open(world.own.join("data/runs.db")).unwrap();
     store.execute(borrow, [id("fix")]).unwrap();
     let task = script([bash("grep -q three cart.txt"), say("Still.")]);

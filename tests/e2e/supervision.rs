@@ -30,7 +30,8 @@ async fn a_dsh_whose_companion_misbehaves_is_refused(mut world: World) {
     {
         // As a later DSH would be, in which what the companion uses has changed.
         let wrapper = format!(
-            "#!/bin/sh\nfor file in {:?}/cache/*/companion-*.mjs; do\n  [ ! -e \"$file\" ] || sed -i {} \"$file\"\ndone\nexec {dsh:?} \"$@\"\n",
+            "#!/bin/sh\nfor file in {:?}/cache/*/companion-*.mjs; do\n  [ ! -e \"$file\" ] || sed \
+             -i {} \"$file\"\ndone\nexec {dsh:?} \"$@\"\n",
             world.own,
             shlex::try_quote(edit).unwrap()
         );

@@ -249,7 +249,8 @@ async fn lost_work_comes_first_in_a_report_and_every_warning_can_be_read() {
 
     let hooks = "for n in $(seq 9); do git init -q nested-with-a-long-name-$n; done";
     delegate(&client, hooks).await;
-    let command = "for n in nested*; do echo >> $n/.git/config; touch $n/.git/hooks/x; done; rm -rf .git a.txt";
+    let command = "for n in nested*; do echo >> $n/.git/config; touch $n/.git/hooks/x; done; rm \
+                   -rf .git a.txt";
     let report = client.play("delegate_to_dsh", [bash(command), http_error(401)]).await;
     assert_has(report.fact("warning"), &["this run cannot be undone"]);
 }

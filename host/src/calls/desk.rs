@@ -128,8 +128,8 @@ async fn follow(wait: &Wait, caller: &Caller) -> anyhow::Result<Option<Escalatio
         if live.map_or(header.state.is_final(), |live| live.is_done()) {
             return Ok(None);
         }
-        if let Some(live) =
-            live.filter(|live| caller.can_ask && !is_stopping && live.is_escalating())
+        if let Some(live) = live
+            .filter(|live| caller.can_ask && live.stop_reason().is_none() && live.is_escalating())
         {
             // Otherwise the call that collects the run asks, with all of its time.
             return Ok((caller.time_left() >= TIME_TO_ANSWER)

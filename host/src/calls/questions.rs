@@ -41,7 +41,8 @@ impl Questions {
         self.expire();
         if self.0.len() >= MAX_OPEN {
             bail!(
-                "{MAX_OPEN} requests already wait for confirmation: answer them, or let them expire"
+                "{MAX_OPEN} requests already wait for confirmation: answer them, or let them \
+                 expire"
             );
         }
         let id = random_id("q");
@@ -53,8 +54,8 @@ impl Questions {
         self.expire();
         self.0.remove(id).map(|(_, rest)| rest).with_context(|| {
             format!(
-                "unknown requestId `{}`: it was already answered, or expired after 10 minutes. Call \
-                 the tool again.",
+                "unknown requestId `{}`: it was already answered, or expired after 10 minutes. \
+                 Call the tool again.",
                 one_line(id, 40)
             )
         })

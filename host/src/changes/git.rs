@@ -175,8 +175,8 @@ impl Repository {
         });
         changes.unwrap_or_else(|_| {
             let warning = format!(
-                "the git repository{} was removed or can no longer be read, so its references, hooks \
-                 and config are unknown; undo does not restore it",
+                "the git repository{} was removed or can no longer be read, so its references, \
+                 hooks and config are unknown; undo does not restore it",
                 self.at()
             );
             GitChanges { warnings: vec![warning], lost_references: Vec::new() }

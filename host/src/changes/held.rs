@@ -194,7 +194,9 @@ impl Held {
     pub fn turnstile(&self, project: &Path) -> std::io::Result<File> {
         let folder = self.storage.dir.with_file_name("turnstiles");
         create_private_dir(&folder)?;
+        // Windows cannot lock a file that is open only for appending.
         File::options()
+            .read(true)
             .append(true)
             .create(true)
             .open(folder.join(workspace_name(&path_bytes(project))))

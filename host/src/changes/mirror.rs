@@ -89,7 +89,8 @@ impl Mirror {
             .sum();
         ensure!(
             size <= limits.copy,
-            "it has {} MiB that are not in ignored folders, and a copy may have {}: ignore the bulky folders, or choose a smaller `cwd`",
+            "it has {} MiB that are not in ignored folders, and a copy may have {}: ignore the \
+             bulky folders, or choose a smaller `cwd`",
             size / MIB,
             limits.copy / MIB
         );

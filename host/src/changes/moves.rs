@@ -9,7 +9,7 @@ use cap_std::fs::{Dir, Metadata};
 use super::baseline::Baseline;
 use super::capture;
 use super::change_set::{ChangeSet, Edit, FolderEdit, Loss, Side};
-use super::files::{CLOCK_TICK, Stamp, ancestors, base_name, join, nanos, os_path};
+use super::files::{CLOCK_TICK, Stamp, ancestors, base_name, join, nanos, os_path, parent};
 use super::inventory::{Item, Shape};
 use super::limits::Limits;
 use super::snapshot::{File, Place, Snapshot, Version};
@@ -148,8 +148,13 @@ impl Trace<'_> {
         let unkept = |from: &Departure| {
             (from.is_unkept && from.side.path != arrival.path).then(|| Some(from.side.clone()))
         };
+        let earlier =
+            self.baseline.snapshot.file_in(parent(&arrival.path), base_name(&arrival.path));
+        let is_in_place = earlier.is_some_and(|file| file.version.stamp.inode == stamp.inode);
+        // On Windows, files that were made in the same moment share one.
+        let is_twin = |from: &&Departure| is_in_place && from.side.path != arrival.path;
         // A new file often gets the inode of one that was just deleted.
-        if let Some(from) = by_inode.get(&stamp.inode).map(|at| &all[*at])
+        if let Some(from) = by_inode.get(&stamp.inode).map(|at| &all[*at]).filter(|it| !is_twin(it))
             && (is_older || from.side.version.stamp.is_untouched(&stamp))
         {
             return unkept(from);
@@ -160,9 +165,6 @@ impl Trace<'_> {
         if let Some(from) = self.original_of(arrival) {
             return unkept(from);
         }
-        let folder = ancestors(&arrival.path).next_back()?;
-        let earlier = self.baseline.snapshot.file_in(folder, base_name(&arrival.path));
-        let is_in_place = earlier.is_some_and(|file| file.version.stamp.inode == stamp.inode);
         if is_older && !is_in_place && links(&found) <= names {
             return Some(self.place_in_moved_folder(arrival));
         }

@@ -46,8 +46,8 @@ impl Chosen {
             let chosen = Self(Vec::from_iter(path));
             ensure!(
                 set.edits.iter().any(|edit| chosen.has(edit)),
-                "nothing was changed: `paths` names {:?}, where the run changed nothing. Name files \
-                 or folders from its list of changes",
+                "nothing was changed: `paths` names {:?}, where the run changed nothing. Name \
+                 files or folders from its list of changes",
                 one_line(given, 200)
             );
             Ok(chosen.0)

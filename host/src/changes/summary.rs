@@ -19,7 +19,8 @@ pub fn summarize(set: &ChangeSet, contents: &mut Contents, limits: &Limits) -> C
         edit.before.as_ref().is_some_and(|side| side.version.place == Place::Nowhere)
     });
     let blocking = naming(
-        "this run cannot be undone, and its diff is incomplete: no earlier version could be kept of",
+        "this run cannot be undone, and its diff is incomplete: no earlier version could be kept \
+         of",
         blocking.into_iter().map(Edit::path),
     );
     let alarms = blocking.into_iter().chain(set.lost_references.iter().cloned()).collect();

@@ -72,8 +72,8 @@ impl Undo {
         let paths: BTreeSet<_> =
             reverse.edits.iter().flat_map(Edit::sides).map(|it| &it.path).collect();
         let obstacle = naming(
-            "others wrote the same lines in between, so the diff has their edits too, and undo needs \
-             `paths` that leave these out",
+            "others wrote the same lines in between, so the diff has their edits too, and undo \
+             needs `paths` that leave these out",
             run.entangled.iter().filter(|path| paths.contains(path)),
         );
         let warnings = warnings.into_iter().chain([obstacle.clone()]).flatten();

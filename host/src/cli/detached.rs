@@ -12,7 +12,8 @@ use crate::history::{Record, Store};
 use crate::schedule::{self, Handover, Receipt};
 use crate::tools::Host;
 
-const UNCOLLECTABLE: &str = "it was not detached, since nobody could collect it. Make the store writable, or call without `detach`";
+const UNCOLLECTABLE: &str = "it was not detached, since nobody could collect it. Make the store \
+                             writable, or call without `detach`";
 
 pub fn run(config: Arc<Config>) -> anyhow::Result<ExitCode> {
     let handover = serde_json::from_reader(std::io::stdin().lock())?;

@@ -55,9 +55,8 @@ enum Command {
     #[command(name = crate::schedule::DETACHED_COMMAND, hide = true)]
     Detached,
     /// Print a shell's completion script
-    #[command(
-        after_help = "Example:\n  dsh-mcp completions bash > ~/.local/share/bash-completion/completions/dsh-mcp"
-    )]
+    #[command(after_help = "Example:\n  dsh-mcp completions bash > \
+                            ~/.local/share/bash-completion/completions/dsh-mcp")]
     Completions {
         shell: clap_complete::Shell,
     },

@@ -96,7 +96,8 @@ pub fn run(args: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
             && given.get("detach") != Some(&true.into())
         {
             bail!(
-                "a run ends with the process that started it, so this command waits to the end: drop waitMs, or add --detach"
+                "a run ends with the process that started it, so this command waits to the end: \
+                 drop waitMs, or add --detach"
             );
         }
         ui::respond(&call(host, &tool.name, given).await?)

@@ -125,22 +125,13 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
                 }
                 whole_part(&host.history.record(&id.parse()?), part).await
             })?;
-            if json {
-                ui::json(&serde_json::json!({"runId": id, part.to_string(): text}))?
-            } else if part == Part::Diff {
-                ui::diff(&text)?
-            } else {
-                ui::show(text.as_bytes())?
-            }
+            show_part(&id, part, &text, json)?;
         }
         Command::Diff { id, conversation } => {
             let diff = with_host(config, async |host| {
                 host.history.record(&id.parse()?).diff(conversation).await
             })?;
-            if diff.contains(MASK) {
-                ui::remark(format_args!("warning: {MASKED_DIFF}"));
-            }
-            ui::diff(&diff)?;
+            show_part(&id, Part::Diff, &diff, json)?;
         }
         Command::Undo { id, paths, conversation, yes } => {
             return with_host(config, async |host| {
@@ -176,6 +167,17 @@ pub fn run(Args { command, json, limit }: Args, config: Arc<Config>) -> anyhow::
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn show_part(id: &str, part: Part, text: &str, json: bool) -> anyhow::Result<()> {
+    if part == Part::Diff && text.contains(MASK) {
+        ui::remark(format_args!("warning: {MASKED_DIFF}"));
+    }
+    match part {
+        _ if json => ui::json(&serde_json::json!({"runId": id, part.to_string(): text})),
+        Part::Diff => ui::diff(text),
+        _ => ui::show(text.as_bytes()),
+    }
 }
 
 fn report(

@@ -48,7 +48,8 @@ pub fn run(
             (None, bad_settings) => {
                 if std::io::stdin().is_terminal() {
                     ui::remark(
-                        "Serving MCP on standard input. For the commands, press Ctrl-C and run `dsh-mcp --help`.",
+                        "Serving MCP on standard input. For the commands, press Ctrl-C and run \
+                         `dsh-mcp --help`.",
                     );
                 }
                 let problem = bad_settings.map(|error| {

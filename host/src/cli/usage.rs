@@ -58,7 +58,8 @@ pub fn show(store: &Store, since_ms: i64, as_json: bool) -> anyhow::Result<()> {
     ));
     if let count @ 1.. = total.uncounted_runs {
         ui::remark(format_args!(
-            "+ marks sums that are too low: {count} of the runs used tokens that the provider never counted out."
+            "+ marks sums that are too low: {count} of the runs used tokens that the provider \
+             never counted out."
         ));
     }
     if let count @ 1.. = total.unpriced_runs {

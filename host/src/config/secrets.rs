@@ -72,18 +72,23 @@ impl Secrets {
 
     /// Remembers what is secret in a named value, if anything is.
     pub fn learn(&self, name: &str, value: &str) {
+        self.learn_as(name, name, value);
+    }
+
+    /// `label` tells it from a secret of the same name in another place.
+    pub fn learn_as(&self, label: &str, name: &str, value: &str) {
         let mut has_url = false;
         for password in url_passwords(value) {
             has_url = true;
-            self.add_between(name, [":", password, "@"]);
+            self.add_between(label, [":", password, "@"]);
             if !is_plain_word(password) {
-                self.add(name, password);
+                self.add(label, password);
             }
         }
         if !has_url && is_secret_name(name) && !describes_a_secret(name, value) {
             match is_plain_word(value) {
-                true => self.add_between(name, [&format!("{name}="), value, ""]),
-                false => self.add(name, value),
+                true => self.add_between(label, [&format!("{name}="), value, ""]),
+                false => self.add(label, value),
             }
         }
     }

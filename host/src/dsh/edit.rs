@@ -36,7 +36,8 @@ pub(super) fn replace(text: &str, edit: &Edit) -> anyhow::Result<String> {
         ),
         0 => bail!("old_string was not found"),
         count @ 2.. if !edit.replace_all => bail!(
-            "old_string matched {count} times; provide a more specific old_string or set replace_all to true"
+            "old_string matched {count} times; provide a more specific old_string or set \
+             replace_all to true"
         ),
         count => ensure!(
             text.len() + count * new.len().saturating_sub(old.len()) <= LARGEST_FILE,

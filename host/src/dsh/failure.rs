@@ -39,9 +39,13 @@ impl Failure {
     /// This DSH would run things that the host does not see.
     pub fn unsupported(what: &str) -> Self {
         Code::SpawnFailed.because(format!(
-            "dsh-mcp cannot supervise this DSH: {what}. Upgrade dsh-mcp, or point DSH_BIN at a DSH \
-             0.1.5 or 0.2; `dsh-mcp setup` installs one where none is found."
+            "dsh-mcp cannot supervise this DSH: {what}. Upgrade dsh-mcp, or point DSH_BIN at a \
+             DSH 0.1.5 or 0.2; `dsh-mcp setup` installs one where none is found."
         ))
+    }
+
+    pub fn broken_rows(notice: &str) -> Self {
+        Code::SpawnFailed.because(format!("fix these rows of DSH's configuration:\n{notice}"))
     }
 
     pub fn no_sandbox(cause: &str) -> Self {
@@ -73,8 +77,8 @@ impl Failure {
             "AUTH" | "INVALID_CREDENTIAL" => (
                 Code::Auth,
                 format!(
-                    "the provider rejected the API key ({said}). Correct it: {SET_KEY}. \
-                 On DSH 0.2 a stored key wins over the variable."
+                    "the provider rejected the API key ({said}). Correct it: {SET_KEY}. On DSH \
+                     0.2 a stored key wins over the variable."
                 ),
             ),
             "ACCOUNT_SIGN_IN_REQUIRED" | "ACCOUNT_TOKEN_INVALID" => (
@@ -84,14 +88,15 @@ impl Failure {
             "QUOTA" | "ACCOUNT_QUOTA" => (
                 Code::Quota,
                 format!(
-                    "the account's balance or quota is used up ({said}). Top it up, then dsh_continue."
+                    "the account's balance or quota is used up ({said}). Top it up, then \
+                     dsh_continue."
                 ),
             ),
             "RATE_LIMIT" => (
                 Code::RateLimit,
                 format!(
-                    "the provider still limited requests after DSH's retries ({said}). \
-                 Wait or lower max_concurrency, then dsh_continue."
+                    "the provider still limited requests after DSH's retries ({said}). Wait or \
+                     lower max_concurrency, then dsh_continue."
                 ),
             ),
             "EMPTY_RESPONSE" => (
@@ -103,7 +108,8 @@ impl Failure {
             code if code == "CONTEXT_WINDOW_EXCEEDED" || tells_of_too_much_input(said) => (
                 Code::ModelError,
                 format!(
-                    "the conversation outgrew the model's context ({said}). Delegate a smaller task."
+                    "the conversation outgrew the model's context ({said}). Delegate a smaller \
+                     task."
                 ),
             ),
             "TRANSPORT" | "STREAM_CLOSED" => (
@@ -120,19 +126,22 @@ impl Failure {
             "SERVER" => (
                 Code::ModelError,
                 format!(
-                    "the provider still failed{status} after DSH's retries ({said}). Wait, then dsh_continue."
+                    "the provider still failed{status} after DSH's retries ({said}). Wait, then \
+                     dsh_continue."
                 ),
             ),
             _ if failure.status == Some(404) || said.to_lowercase().contains("model") => (
                 Code::ModelError,
                 format!(
-                    "the request for `{model}` was refused{status} ({said}). Check the model's name and DEEPSEEK_BASE_URL."
+                    "the request for `{model}` was refused{status} ({said}). Check the model's \
+                     name and DEEPSEEK_BASE_URL."
                 ),
             ),
             _ => (
                 Code::ModelError,
                 format!(
-                    "the request for `{model}` failed{status} ({said}). Correct what that names, then dsh_continue."
+                    "the request for `{model}` failed{status} ({said}). Correct what that names, \
+                     then dsh_continue."
                 ),
             ),
         };

@@ -80,8 +80,8 @@ impl Candidate {
         let version = version_of(config, &self.program, &self.arguments)?;
         if is_older(&version, OLDEST_DSH) {
             return Err(format!(
-                "it is DSH {version}, and 0.1.5 or later is needed: upgrade it \
-                 (`npm install -g @deepseek-ai/dsh@latest`), or run `dsh-mcp setup`"
+                "it is DSH {version}, and 0.1.5 or later is needed: upgrade it (`npm install -g \
+                 @deepseek-ai/dsh@latest`), or run `dsh-mcp setup`"
             ));
         }
         Ok(version)
@@ -131,7 +131,8 @@ impl Installation {
         }
         rejected.extend(tried);
         Err(Code::DshNotFound.because(format!(
-            "no usable DSH was found. Run `dsh-mcp setup` to install one, or set DSH_BIN. Tried:\n{}",
+            "no usable DSH was found. Run `dsh-mcp setup` to install one, or set DSH_BIN. \
+             Tried:\n{}",
             rejected.join("\n")
         )))
     }

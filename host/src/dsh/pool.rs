@@ -118,6 +118,11 @@ impl Pool {
         Ok(session)
     }
 
+    /// Returns once its process has been started.
+    pub async fn boot(&self, dsh: &Installation, preset: Preset) {
+        let _ = self.lease(dsh, Role { preset, pinned_model: None }, 0).await;
+    }
+
     /// A worker that can run commands.
     pub async fn ready(&self, dsh: &Installation, preset: Preset) -> Result<Arc<Lease>, Failure> {
         let (lease, _) = self.lease(dsh, Role { preset, pinned_model: None }, 0).await?;

@@ -171,7 +171,8 @@ impl Session {
             Ok(StopReason::EndTurn) => Err(Code::EmptyAnswer
                 .because("the agent stopped without an answer. Ask for one with dsh_continue.")),
             Ok(StopReason::MaxTokens) => Err(Code::Truncated.because(
-                "the answer was cut at the model's output limit. Ask for the rest with dsh_continue.",
+                "the answer was cut at the model's output limit. Ask for the rest with \
+                 dsh_continue.",
             )),
             Ok(reason) => Err(Code::ModelError.because(format!("DSH ended the turn: {reason:?}"))),
             Err(error) => Err(failure(&self.lease, &self.connection, error).await),

@@ -91,12 +91,12 @@ impl Ran {
 
     /// For a `strict` command. A PowerShell that cannot work may exit with 0 and run nothing.
     pub fn require_proof(&mut self) {
-        let said = &mut self.printed.stderr.text;
-        if said.contains(PROOF_OF_RUNNING) {
-            *said = said.replace(PROOF_OF_RUNNING, "");
+        let Printed { stdout, stderr } = &mut self.printed;
+        if stdout.text.contains(PROOF_OF_RUNNING) {
+            stdout.text = stdout.text.replace(PROOF_OF_RUNNING, "");
         } else if cfg!(windows) && self.exit_code == Some(0) {
             self.exit_code = None;
-            *said += "PowerShell ended without running the command.";
+            stderr.text += "PowerShell ended without running the command.";
         }
     }
 

@@ -141,7 +141,8 @@ mod tests {
             ("version: 1\nrefs: { A: b }\n", "version: 1\nrefs: { KEY_VARIABLE, A: b }\n"),
             (
                 "\u{feff}version: 1\r\nrefs: # mine\r\n\r\n # a\r\n    A: b\r\n",
-                "\u{feff}version: 1\r\nrefs: # mine\r\n    KEY_VARIABLE\r\n\r\n # a\r\n    A: b\r\n",
+                "\u{feff}version: 1\r\nrefs: # mine\r\n    KEY_VARIABLE\r\n\r\n # a\r\n    A: \
+                 b\r\n",
             ),
         ];
         for (before, after) in cases {

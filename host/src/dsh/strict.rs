@@ -12,7 +12,7 @@ pub fn strict(line: &str) -> String {
     format!("{}eval '{quoted}'", include_str!("strict.bash"))
 }
 
-/// What `strict.ps1` ends its standard error with.
+/// What `strict.ps1` ends its standard output with.
 pub(super) const PROOF_OF_RUNNING: &str = "[dsh-mcp: it ran]";
 
 fn for_powershell(line: &str) -> String {
@@ -44,6 +44,7 @@ mod tests {
             ("(", 1),
             ("'it’’s' | Select-String it # comment", 0),
             ("exit 0", 0),
+            ("[IO.Path]::GetTempPath()", 1),
         ] {
             let mut shell =
                 std::process::Command::new(std::env::var_os("DSH_MCP_TEST_POWERSHELL").unwrap());
@@ -53,8 +54,11 @@ mod tests {
                 .env("HOME", dir.path())
                 .env("POWERSHELL_TELEMETRY_OPTOUT", "1");
             shell.args(["-NoLogo", "-NoProfile", "-NonInteractive", "-Command"]).current_dir(&dir);
-            let ended = shell.arg(super::for_powershell(line)).output().unwrap();
-            let said = String::from_utf8_lossy(&ended.stderr);
+            let mode = "$ExecutionContext.SessionState.LanguageMode = 'ConstrainedLanguage'";
+            let quoted = super::for_powershell(line).replace('\'', "''").replace('’', "’’");
+            let ended =
+                shell.arg(format!("{mode}; Invoke-Expression '{quoted}'")).output().unwrap();
+            let said = String::from_utf8_lossy(&ended.stdout);
             assert_eq!(
                 (ended.status.code(), said.contains(super::PROOF_OF_RUNNING)),
                 (Some(code), true),

@@ -148,9 +148,7 @@ impl Worker {
         self.stop();
         Err(match self.broken_rows() {
             // The companion waits for the rows that it works through.
-            Some(rows) if rows.contains("waiting for service") => {
-                Code::SpawnFailed.because(format!("fix these rows of DSH's configuration:\n{rows}"))
-            }
+            Some(rows) if rows.contains("waiting for service") => Failure::broken_rows(&rows),
             rows => {
                 let Failure { code, message } = Failure::unsupported(&problem);
                 code.because(format!("{message}\n{}", rows.unwrap_or_default()).trim_end())

@@ -62,12 +62,20 @@ impl Agents {
         self.pool.ready(&dsh, job.terms.preset).await
     }
 
+    /// Lets a server's first worker boot while its run takes a snapshot. The turn reports any failure.
+    pub async fn boot_ahead(&self, job: &Delegation) {
+        if self.pool.worker_count() == 0
+            && let Ok(dsh) = self.find_dsh_outside(job.untrusted_dirs.clone()).await
+        {
+            self.pool.boot(&dsh, job.terms.preset).await;
+        }
+    }
+
     /// Boots a worker, without spending a token, and fails unless all its rows start.
     pub async fn check_worker(&self) -> Result<(), Failure> {
         match self.pool.warm(&self.find_dsh().await?).await? {
             None => Ok(()),
-            Some(notice) => Err(Code::SpawnFailed
-                .because(format!("fix these rows of DSH's configuration:\n{notice}"))),
+            Some(notice) => Err(Failure::broken_rows(&notice)),
         }
     }
 }

@@ -137,8 +137,9 @@ impl<'a> Calls<'a> {
         }
         let run = &self.live.id;
         let question = format!(
-            "The DSH agent of run {run} asks to leave its sandbox for one `{tool}` call in {folder:?}, \
-             which could then read and change any of your files:\n\n{subject}\n\nAllow it?"
+            "The DSH agent of run {run} asks to leave its sandbox for one `{tool}` call in \
+             {folder:?}, which could then read and change any of your \
+             files:\n\n{subject}\n\nAllow it?"
         );
         self.live.escalate(question).await
     }
@@ -190,11 +191,7 @@ impl<'a> Calls<'a> {
             step.output += &told(&refusals);
             step.refuse(&refusals);
         });
-        Shown {
-            watch: exit == Some(Exit::Background),
-            value: is_rewritten.then_some(result.value),
-            error: None,
-        }
+        Shown { watch: exit == Some(Exit::Background), value: is_rewritten.then_some(result.value) }
     }
 
     /// Returns what was refused, and whether the result's value was changed for that.

@@ -21,8 +21,8 @@ use crate::run::{Delegation, ErrorCode, Facts, Memos, RunError};
 
 /// After the first, and besides those that the caller's messages ask for.
 const MOST_REPAIR_TURNS: u32 = 3;
-const GARBLED: &str = "Your last message holds a tool call written as text, which did not run. Make \
-    the call properly, finish the task, and then give your whole answer.";
+const GARBLED: &str = "Your last message holds a tool call written as text, which did not run. \
+                       Make the call properly, finish the task, and then give your whole answer.";
 
 pub struct Run<'a> {
     pub config: &'a Arc<Config>,
@@ -118,7 +118,8 @@ impl<'a> Run<'a> {
                 return Review { follow_up: Some(GARBLED.into()), ..Review::default() };
             }
             self.facts.fail(ErrorCode::EmptyAnswer.because(
-                "the agent kept writing tool calls as text, and gave no answer. Try dsh_continue with another `model`.",
+                "the agent kept writing tool calls as text, and gave no answer. Try dsh_continue \
+                 with another `model`.",
             ));
         }
         if self.job.terms.processors.is_empty() {

@@ -81,6 +81,12 @@ impl Executor {
         let (config, prompt) = (&self.config, job.prompt.take());
         let (store, workdir) = (ChangeStore::new(&config.dirs.data), job.workdir.clone());
         job.warnings.extend(blocking(move || store.recover(&workdir)).await);
+        if prompt.is_some() {
+            tokio::select! {
+                () = self.agents.boot_ahead(&job) => {}
+                _ = live.stopped() => {}
+            }
+        }
         let copied = match job.terms.isolate {
             Some(_) => Some(WorkingCopy::make(config, &job, &live.id).await?),
             None => None,

@@ -1,6 +1,6 @@
 //! Bringing an isolated run's changes into the workspace, which may have moved meanwhile.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use super::delegation::Run;
@@ -99,7 +99,8 @@ impl<'a, 'r> Landing<'a, 'r> {
             }
             Err(Setback::Check(_, Some(follow_up))) => (
                 format!(
-                    "Others have changed the workspace, and your work is now on top of theirs.\n{follow_up}"
+                    "Others have changed the workspace, and your work is now on top of \
+                     theirs.\n{follow_up}"
                 ),
                 None,
             ),
@@ -172,10 +173,13 @@ impl<'a, 'r> Landing<'a, 'r> {
                 held.turnstile(&Checkout::around(&origin).map_or(origin, |checkout| checkout.top))
             };
             let turnstile = blocking(open).await.map_err(|error| unlanded(&error.into()))?;
-            while let Err(std::fs::TryLockError::WouldBlock) = turnstile.try_lock() {
-                tokio::time::sleep(TURNSTILE_POLL).await;
+            loop {
+                match turnstile.try_lock() {
+                    Ok(()) => return Ok(turnstile),
+                    Err(TryLockError::WouldBlock) => tokio::time::sleep(TURNSTILE_POLL).await,
+                    Err(TryLockError::Error(error)) => return Err(unlanded(&error.into())),
+                }
             }
-            Ok(turnstile)
         }
     }
 
@@ -222,17 +226,17 @@ impl Setback {
 
 fn about(Clash { reasons, patch, .. }: &Clash) -> String {
     format!(
-        "Others have changed the workspace, and you now see it as they left it. Your changes are made \
-         again, except in these files, where they conflict:{reasons}\nRead those again, and redo this \
-         in them without losing the others' work:\n{}\n\n",
+        "Others have changed the workspace, and you now see it as they left it. Your changes are \
+         made again, except in these files, where they conflict:{reasons}\nRead those again, and \
+         redo this in them without losing the others' work:\n{}\n\n",
         both_ends(patch, PATCH_BYTES)
     )
 }
 
 fn conflict(clash: &Clash) -> RunError {
     ErrorCode::Conflict.because(format!(
-        "its changes conflict with the workspace as it is now, so none landed. Its diff is kept: have it \
-         redo them with dsh_continue.{}",
+        "its changes conflict with the workspace as it is now, so none landed. Its diff is kept: \
+         have it redo them with dsh_continue.{}",
         clash.reasons
     ))
 }

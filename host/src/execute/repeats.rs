@@ -13,9 +13,10 @@ use crate::run::{ErrorCode, RunError};
 const REPEATS_BEFORE_WARNING: usize = 4;
 const REQUESTS_AFTER_WARNING: usize = 5;
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
-const WARNING: &str = "You are repeating the same calls and getting the same results. Do something \
-    different, or stop and say what blocks you. If you are waiting for something, sleep between \
-    tries. If you go on repeating, the run will be ended.";
+const WARNING: &str = "You are repeating the same calls and getting the same results. Do \
+                       something different, or stop and say what blocks you. If you are waiting \
+                       for something, sleep between tries. If you go on repeating, the run will \
+                       be ended.";
 
 /// What differs between two runs of one failing test: times, addresses and temporary names.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
@@ -74,8 +75,8 @@ impl Repeats {
             return Ok(());
         }
         Err(ErrorCode::Loop.because(
-            "the agent went on repeating the same calls with the same results after a warning. Its work \
-             is kept: see `part: \"commands\"`, then guide it with dsh_continue.",
+            "the agent went on repeating the same calls with the same results after a warning. \
+             Its work is kept: see `part: \"commands\"`, then guide it with dsh_continue.",
         ))
     }
 }

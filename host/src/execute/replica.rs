@@ -52,7 +52,8 @@ impl WorkingCopy {
         match self.mirror.sharing {
             Sharing::Layers => "",
             Sharing::Mounts | Sharing::Links => {
-                "\n\nYou work in a private copy of the workspace, whose dependency folders and git data are read-only."
+                "\n\nYou work in a private copy of the workspace, whose dependency folders and git \
+                 data are read-only."
             }
         }
     }

@@ -12,8 +12,8 @@ use crate::config::{Config, MASK, rewrite_texts};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{MASK} stands for a secret that you are not shown, and must not be written. Leave such a line as it \
-     is, or refer to the variable or file that holds the secret"
+    "{MASK} stands for a secret that you are not shown, and must not be written. Leave such a \
+     line as it is, or refer to the variable or file that holds the secret"
 )]
 pub struct WritesMask;
 

@@ -3,19 +3,19 @@
 mod expiry;
 mod inbox;
 mod keeper;
-mod ledger;
 mod live;
 mod news;
 mod orphans;
 mod record;
+mod runs;
 mod saving;
 mod store;
 
 pub use expiry::{expire, purge};
 pub use keeper::POLL;
-pub use ledger::History;
 pub use live::{ESCALATION_LIMIT, Escalation, LiveRun, Permission, STOPPING};
 pub use news::{announce_finished, describe_pending};
 pub use record::Record;
+pub use runs::History;
 pub use saving::BRIEFLY;
 pub use store::{Claim, Grouping, Store, Text, Usage};

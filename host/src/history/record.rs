@@ -64,7 +64,8 @@ impl Record {
         if !header.state.is_final() {
             let Header { id, state, .. } = header;
             bail!(
-                "run {id} is still {state}: wait for it with dsh_result, or stop it with dsh_cancel"
+                "run {id} is still {state}: wait for it with dsh_result, or stop it with \
+                 dsh_cancel"
             );
         }
         Ok(header)
@@ -85,7 +86,7 @@ impl Record {
     pub async fn terms(&self) -> anyhow::Result<Option<(Terms, Vec<String>)>> {
         let Some(json) = self.text(Text::Terms).await? else { return Ok(None) };
         let (mut json, mut unknown): (Value, _) = (self.parse(&json)?, Vec::new());
-        // The first release masked them instead.
+        // Records of 0.1.0 have them masked instead.
         if json["sealed"] == true {
             let secrets = &self.config.secrets;
             let mut checks = json["processors"].take();
@@ -134,7 +135,8 @@ impl Record {
                 } else if terms.track && header.session.is_some() {
                     let id = &self.id;
                     facts.warnings.push(format!(
-                        "it took no final snapshot; `dsh-mcp runs undo {id}` shows what differs now"
+                        "it took no final snapshot; `dsh-mcp runs undo {id}` shows what differs \
+                         now"
                     ));
                 }
             } else {
@@ -223,7 +225,8 @@ impl Record {
         }
         self.off_thread(move |record| record.store.remove_message(number)).await?;
         bail!(
-            "the server of run {} is not answering, and may be suspended: try again when it goes on",
+            "the server of run {} is not answering, and may be suspended: try again when it goes \
+             on",
             self.id
         )
     }
@@ -256,13 +259,14 @@ impl Record {
             (true, _) => Ok(header),
             (false, _) if self.holds_changes().await => {
                 bail!(
-                    "the changes of {id} have not landed, so the workspace has none to take back: dsh_apply lands them"
+                    "the changes of {id} have not landed, so the workspace has none to take back: \
+                     dsh_apply lands them"
                 )
             }
             (false, State::Interrupted) => bail!(
-                "run {id} has no final snapshot, because its server was killed, so its changes cannot \
-                 be told from later ones. In a terminal, `dsh-mcp runs undo {id}` shows what differs \
-                 now and asks."
+                "run {id} has no final snapshot, because its server was killed, so its changes \
+                 cannot be told from later ones. In a terminal, `dsh-mcp runs undo {id}` shows \
+                 what differs now and asks."
             ),
             (false, _) => bail!(
                 "run {id} has no recorded changes: it was read-only, had trackChanges off, never \

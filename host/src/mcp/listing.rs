@@ -12,20 +12,21 @@ pub const RESOURCE_PREFIX: &str = "dsh://self/";
 /// Codex reads only the first line, to about 250 characters.
 const INSTRUCTIONS: &str = "\
 Delegate to DSH, a local agent on a cheap model, when a self-contained task needs many file reads, \
-edits or commands: dsh_investigate (questions), dsh_fix (bugs), dsh_execute (builds, tests), \
-delegate_to_dsh (other changes).
-DSH cannot see this conversation, so give it the goal, known paths and how to tell that it is done. \
-Do a one-file look or a one-line edit yourself.
-Lines that start with [mcp] are facts that the server saw; the rest is the agent's own account. \
-An unfinished run goes on: collect it with the call on its `next` line.";
+                            edits or commands: dsh_investigate (questions), dsh_fix (bugs), \
+                            dsh_execute (builds, tests), delegate_to_dsh (other changes).
+DSH cannot see this conversation, so give it the goal, known paths and how to tell that it is \
+                            done. Do a one-file look or a one-line edit yourself.
+Lines that start with [mcp] are facts that the server saw; the rest is the agent's own account. An \
+                            unfinished run goes on: collect it with the call on its `next` line.";
 
 /// `pending` has a line for each live or uncollected run of the project.
 pub fn instructions(settings: &Settings, pending: &[String]) -> Option<String> {
     settings.toolsets.contains(&Toolset::Delegate).then(|| match pending {
         [] => INSTRUCTIONS.into(),
         runs => format!(
-            "Uncollected runs: see dsh_result. {INSTRUCTIONS}\nEarlier conversations in this project left these \
-             live or uncollected. Tell the user, and get one with dsh_result if it is wanted:\n{}",
+            "Uncollected runs: see dsh_result. {INSTRUCTIONS}\nEarlier conversations in this \
+             project left these live or uncollected. Tell the user, and get one with dsh_result \
+             if it is wanted:\n{}",
             runs.join("\n")
         ),
     })
@@ -46,9 +47,10 @@ fn first_argument(listing: &Listing) -> &str {
 
 pub fn prompt_text(listing: &Listing, arguments: &Map<String, Value>) -> String {
     format!(
-        "Call the dsh server's tool `{}` now, rather than doing the work yourself, and tell me the result. \
-         My request is all that I typed after the command, or else what we were just discussing. DSH \
-         cannot see this conversation, so add what it needs to know.\n\nArguments, which may hold only my first word: {}",
+        "Call the dsh server's tool `{}` now, rather than doing the work yourself, and tell me \
+         the result. My request is all that I typed after the command, or else what we were just \
+         discussing. DSH cannot see this conversation, so add what it needs to \
+         know.\n\nArguments, which may hold only my first word: {}",
         listing.name,
         Value::from(arguments.clone())
     )

@@ -107,11 +107,14 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Option<Refusal>> {
             Err(error) => return unreadable(&error),
         };
         let has = |key| json.get(key).is_some();
-        let is_unanswered = has("result") || has("error") || json["method"].is_string() && !has("id");
-        let message = "this is not a JSON-RPC request: send an object with \"jsonrpc\": \"2.0\", an \
-                       `id`, a `method`, and that method's `params`";
+        let is_unanswered =
+            has("result") || has("error") || json["method"].is_string() && !has("id");
+        let message = "this is not a JSON-RPC request: send an object with \"jsonrpc\": \"2.0\", \
+                       an `id`, a `method`, and that method's `params`";
         let id = serde_json::from_value(json["id"].clone()).ok();
-        (!is_unanswered).then(|| Box::new(ServerJsonRpcMessage::error(ErrorData::invalid_request(message, None), id)))
+        (!is_unanswered).then(|| {
+            Box::new(ServerJsonRpcMessage::error(ErrorData::invalid_request(message, None), id))
+        })
     })
 }
 

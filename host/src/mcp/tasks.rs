@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use rmcp::ErrorData;
 use rmcp::model::{CreateTaskResult, DetailedTask, InputResponses, Task, TaskPayload, TaskStatus};
 use serde_json::json;
 
 use super::replies::{approval_request, approves, result};
-use crate::calls::{Caller, Reply, View, Wait};
+use crate::calls::{Caller, Question, Reply, View, Wait};
 use crate::config::lock;
 use crate::history::Record;
 use crate::report::Format;
@@ -19,9 +20,9 @@ const POLL_MS: u64 = 1000;
 /// Ends the id of a task whose result is to be JSON.
 const AS_JSON: &str = ".json";
 
-/// For each task, the id and the text of the question that waits for its person.
+/// For each task, the question that waits for its person, and since when.
 #[derive(Default)]
-pub struct Tasks(Mutex<HashMap<String, (String, String)>>);
+pub struct Tasks(Mutex<HashMap<String, (Question, Instant)>>);
 
 fn task(id: &str, run: &Header) -> Task {
     let time = |ms| jiff::Timestamp::from_millisecond(ms).unwrap_or_default().to_string();
@@ -78,7 +79,7 @@ impl Tasks {
             };
             let payload = match host.desk.wait(wait, caller).await.map_err(invalid)? {
                 Reply::Ask(question) => {
-                    lock(&self.0).insert(id.into(), (question.id, question.message));
+                    lock(&self.0).insert(id.into(), (question, Instant::now()));
                     None
                 }
                 Reply::Done(_) if run.state == State::Cancelled => Some(TaskPayload::Cancelled),
@@ -92,9 +93,11 @@ impl Tasks {
                 return Ok(DetailedTask::new(task(id, &run), payload));
             }
         }
-        let payload = lock(&self.0).get(id).map_or(TaskPayload::Working, |(key, message)| {
+        let mut questions = lock(&self.0);
+        questions.retain(|_, (question, asked)| asked.elapsed() < question.limit);
+        let payload = questions.get(id).map_or(TaskPayload::Working, |(question, _)| {
             TaskPayload::InputRequired {
-                input_requests: [(key.clone(), approval_request(message))].into(),
+                input_requests: [(question.id.clone(), approval_request(&question.message))].into(),
             }
         });
         Ok(DetailedTask::new(task(id, &run), payload))
@@ -108,9 +111,9 @@ impl Tasks {
     ) -> Result<(), ErrorData> {
         record(host, id)?.header().await.map_err(invalid)?;
         let answered = lock(&self.0)
-            .extract_if(|task, (key, _)| task == id && answers.contains_key(key))
+            .extract_if(|task, (question, _)| task == id && answers.contains_key(&question.id))
             .next();
-        if let Some((_, (key, _))) = answered {
+        if let Some((_, (Question { id: key, .. }, _))) = answered {
             // It reads no report.
             let caller = Caller::default();
             caller.cancelled.cancel();

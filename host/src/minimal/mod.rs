@@ -9,17 +9,18 @@ use crate::config::Config;
 
 pub const BASH_DESCRIPTION: &str = "\
 Run a command in one long-lived bash, on a terminal and without a sandbox. The directory, \
-variables, functions and background jobs carry over to the next call. Nobody types: a program \
-that waits for input gets end-of-file. A failure ends with `[exit code: N]`. Long output is cut \
-at `<response clipped>`. A timeout, a cancelled call or `exit` resets the shell, so start servers \
-and other slow work with `&` and send their output to a file.";
+     variables, functions and background jobs carry over to the next call. Nobody types: a \
+     program that waits for input gets end-of-file. A failure ends with `[exit code: N]`. Long \
+     output is cut at `<response clipped>`. A timeout, a cancelled call or `exit` resets the \
+     shell, so start servers and other slow work with `&` and send their output to a file.";
 
 pub const EDITOR_DESCRIPTION: &str = "\
 Read and change text files in the workspace. `path` is absolute. `view`: a file with line numbers \
-(`view_range`: [first, last], from 1; -1 is the end), or a folder two levels deep. `create`: a new \
-file holding `file_text`; it never overwrites. `str_replace`: put `new_str` in place of `old_str`, \
-which must occur exactly once, whitespace included. `insert`: put `new_str` on lines of its own \
-after line `insert_line` (0 is the top). Long output is cut at `<response clipped>`.";
+     (`view_range`: [first, last], from 1; -1 is the end), or a folder two levels deep. `create`: \
+     a new file holding `file_text`; it never overwrites. `str_replace`: put `new_str` in place \
+     of `old_str`, which must occur exactly once, whitespace included. `insert`: put `new_str` on \
+     lines of its own after line `insert_line` (0 is the top). Long output is cut at `<response \
+     clipped>`.";
 
 const CLIPPED: &str = "<response clipped>";
 

@@ -8,7 +8,7 @@ use super::content::{self, ContentHash};
 use super::folders::{Folder, name_of};
 use super::preview::Preview;
 use super::records::{Provenance, Records, Source};
-use crate::config::{Dirs, write_atomically};
+use crate::config::{Dirs, real_path, write_atomically};
 
 /// A file in that folder, however it came there.
 pub struct Installed {
@@ -37,6 +37,10 @@ impl Installed {
     pub fn add(dirs: &Dirs, plugin: &Preview, source: Source) -> anyhow::Result<PathBuf> {
         let bytes = plugin.bytes()?;
         let path = dirs.plugins().join(plugin.path.file_name().unwrap_or_default());
+        // It may be the only copy, which `remove` must ask about.
+        if path.is_file() && !path.is_symlink() && real_path(&plugin.path) == real_path(&path) {
+            return Ok(path);
+        }
         // Writing to a link would change what it points at.
         let in_the_way = |old: &Self| old.path != path || path.is_symlink();
         if let Some(old) = Self::find(dirs, plugin.name())?.filter(in_the_way) {

@@ -13,7 +13,8 @@ use crate::config::MASK;
 use crate::dsh::{Action, Step};
 use crate::run::{Facts, Header, RunId};
 
-pub const MASKED_DIFF: &str = "where this diff says [masked], the files may hold a credential: such a hunk does not apply as it is";
+pub const MASKED_DIFF: &str = "where this diff says [masked], the files may hold a credential: \
+                               such a hunk does not apply as it is";
 
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema, strum::Display, clap::ValueEnum,
@@ -73,8 +74,8 @@ impl Page {
         if !text.is_char_boundary(offset) {
             let problem = if offset > text.len() { "past the end" } else { "inside a character" };
             bail!(
-                "`offset` {offset} is {problem} of the {part} of {}, which has {} bytes: use 0, or the \
-             offset that the last page gave",
+                "`offset` {offset} is {problem} of the {part} of {}, which has {} bytes: use 0, \
+                 or the offset that the last page gave",
                 run.id,
                 text.len()
             );

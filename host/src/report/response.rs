@@ -80,7 +80,8 @@ impl Response {
             Content::Declined => {
                 sheet.fact("state", State::Cancelled.to_string());
                 sheet.fact("exitCode", 1);
-                let message = "the request was not approved, so nothing was spent or changed. Ask the user how to go on.";
+                let message = "the request was not approved, so nothing was spent or changed. Ask \
+                               the user how to go on.";
                 run::write_error(&mut sheet, &ErrorCode::Cancelled.because(message));
             }
             // The text says that it is an error, since some clients lose the flag.

@@ -95,7 +95,8 @@ impl RunError {
 
     pub fn workspace_gone(workspace: &Path) -> Self {
         ErrorCode::WorkspaceGone.because(format!(
-            "the run's workspace {} was deleted or moved. Put that folder back, then dsh_undo or dsh_continue.",
+            "the run's workspace {} was deleted or moved. Put that folder back, then dsh_undo or \
+             dsh_continue.",
             workspace.display()
         ))
     }

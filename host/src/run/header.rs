@@ -41,7 +41,7 @@ pub struct Header {
     pub updated_ms: i64,
     /// DSH's conversation; for an undo, that of the run that it undid.
     pub session: Option<String>,
-    /// None until DSH is prompted, and where the first release could not read them.
+    /// None until DSH is prompted, and in some records of 0.1.0.
     pub tokens: Option<Tokens>,
     /// The model requests that are not in `tokens`: they were cut off, or are under way.
     pub uncounted_requests: u32,

@@ -40,7 +40,8 @@ impl Backend {
     pub fn describe(&self) -> String {
         let name = if cfg!(windows) { "a restricted token" } else { "Seatbelt" };
         format!(
-            "DSH's own, {name}: confines writes. Commands can read credentials and reach sockets; file tools cannot"
+            "DSH's own, {name}: confines writes. Commands can read credentials and reach sockets; \
+             file tools cannot"
         )
     }
 }

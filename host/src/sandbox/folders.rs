@@ -7,7 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use crate::config::{Config, create_private_dir, real_path, remove_tree};
 
-const KINDS: [&str; 4] = ["tmp", "packages", "copies", "layers"];
+const SCRATCH: &str = "tmp";
+const COPIES: &str = "copies";
+const LAYERS: &str = "layers";
 /// A copy only spares the next one some time.
 const COPIES_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const LOCK: &str = "lock";
@@ -24,7 +26,15 @@ pub fn temporary(config: &Config) -> Vec<PathBuf> {
 
 /// A conversation's own.
 pub fn scratch(config: &Config, conversation: &str) -> PathBuf {
-    config.dirs.cache.join(KINDS[0]).join(conversation)
+    config.dirs.cache.join(SCRATCH).join(conversation)
+}
+
+fn packages(config: &Config) -> PathBuf {
+    match cfg!(target_os = "linux") {
+        true => config.dirs.cache.join("packages"),
+        // DSH's own sandbox lets a command write nowhere else.
+        false => std::env::temp_dir().join("dsh-mcp-packages"),
+    }
 }
 
 /// A folder that outlasts the run, and that one run uses at a time.
@@ -37,21 +47,16 @@ pub struct Slot {
 
 impl Slot {
     pub(super) fn for_packages(config: &Config, project: &Path) -> io::Result<Self> {
-        // DSH's own sandbox lets a command write nowhere else.
-        let parent = match cfg!(target_os = "linux") {
-            true => config.dirs.cache.join(KINDS[1]),
-            false => std::env::temp_dir().join("dsh-mcp-packages"),
-        };
-        Self::first_free(&parent, project)
+        Self::first_free(&packages(config), project)
     }
 
     pub fn for_copy(config: &Config, workspace: &Path) -> io::Result<Self> {
-        Self::first_free(&config.dirs.cache.join(KINDS[2]), workspace)
+        Self::first_free(&config.dirs.cache.join(COPIES), workspace)
     }
 
     /// Its `content` is empty, whatever a killed run left.
     pub(super) fn for_layers(config: &Config) -> io::Result<Self> {
-        let mut slot = Self::first_free(&config.dirs.cache.join(KINDS[3]), Path::new(""))?;
+        let mut slot = Self::first_free(&config.dirs.cache.join(LAYERS), Path::new(""))?;
         slot.is_emptied = true;
         remove_tree(&slot.content());
         Ok(slot)
@@ -92,7 +97,9 @@ impl Drop for Slot {
 /// Removes those that are not in use, and were last used before `time`.
 pub fn sweep(config: &Config, time: SystemTime) {
     let now = SystemTime::now();
-    for (kind, time) in KINDS.iter().zip([time, time, time.max(now - COPIES_KEPT_FOR), now]) {
+    sweep_in(&packages(config), time);
+    for (kind, time) in [(SCRATCH, time), (COPIES, time.max(now - COPIES_KEPT_FOR)), (LAYERS, now)]
+    {
         sweep_in(&config.dirs.cache.join(kind), time);
     }
 }

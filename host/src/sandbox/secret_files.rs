@@ -54,9 +54,10 @@ pub fn learn(secrets: &Secrets, file: &Path) -> bool {
     // What a program loads differs where there are escapes, variables or several lines.
     let loaded = dotenvy::from_read_iter(text.as_bytes()).flatten();
     for (name, value) in written.chain(loaded).filter(|(_, value)| !value.starts_with('$')) {
-        secrets.learn(&name, &value);
+        let label = format!("{name} in {}", file.display());
+        secrets.learn_as(&label, &name, &value);
         if looks_random(&value) {
-            secrets.add(&name, &value);
+            secrets.add(&label, &value);
         }
     }
     secrets.appear_in(text)
@@ -80,10 +81,27 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_stored_check_never_gets_another_projects_secret() {
+        let files = ["first-value-1", "second-value-2"].map(|value| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("API_TOKEN={value}")).unwrap();
+            file
+        });
+        let [storing, continuing] = [(); 2].map(|()| Secrets::default());
+        learn(&storing, files[1].path());
+        files.iter().for_each(|file| _ = learn(&continuing, file.path()));
+        let sealed = storing.seal("second-value-2");
+        assert_eq!(continuing.unseal(&sealed, &mut Vec::new()), "second-value-2");
+    }
+
+    #[test]
     fn secrets_are_learned_however_the_file_was_saved() {
-        let clean = "# Ours\nexport API_TOKEN=\"tok en-12345\" # old\nSK=sk_live_4eC39HqLyjWDarjtT1zdp7dc\n\
-            bad line\nDB=postgres://me:Hunter2Hunter2@db/x\nMODEL=gpt-4o-mini-2024-07-18\nPORT=30000000\n\
-            //mirror/:_authToken=npm-1234-5678\n<password>maven-pass-1</password>\n";
+        let clean = "# Ours\nexport API_TOKEN=\"tok en-12345\" # \
+                     old\nSK=sk_live_4eC39HqLyjWDarjtT1zdp7dc\nbad \
+                     line\nDB=postgres://me:Hunter2Hunter2@db/x\nMODEL=gpt-4o-mini-2024-07-18\\
+                     \
+                     nPORT=30000000\n//mirror/:_authToken=npm-1234-5678\n<password>maven-pass-1</\
+                     password>\n";
         for saved in [
             clean.into(),
             format!("\u{feff}{}", clean.replace('\n', "\r\n")),

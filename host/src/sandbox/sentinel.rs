@@ -120,7 +120,8 @@ fn set_aside(path: &Path, entry: &Entry, copies: &Path) -> io::Result<()> {
         let _ = create_private_dir(copy.parent().unwrap_or(copies))
             .and_then(|()| fs::copy(path, &copy));
     }
-    fs::remove_file(path)
+    // On Windows a link to a folder goes as a folder does.
+    fs::remove_file(path).or_else(|_| fs::remove_dir(path))
 }
 
 fn write(path: &Path, entry: &Entry) -> io::Result<()> {
@@ -133,6 +134,10 @@ fn write(path: &Path, entry: &Entry) -> io::Result<()> {
         }
         #[cfg(unix)]
         Entry::Link(target) => std::os::unix::fs::symlink(target, path),
+        #[cfg(windows)]
+        Entry::Link(target) if target.is_absolute() && target.is_dir() => {
+            junction::create(target, path)
+        }
         _ => Err(io::ErrorKind::Unsupported.into()),
     }
 }

@@ -32,10 +32,12 @@ const PRINTERS: [&str; 12] = [
 ];
 
 static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = "(?i-u)(?<unwritable>read-only file system|EROFS|resource busy|EBUSY)\
-        |(?<barred>connect EACCES)|(?<denied>permission denied|EACCES|operation not permitted)\
-        |(?<missing>no such file|ENOENT)\
-        |(?<unconnected>connection refused|ECONNREFUSED|cannot connect|error connecting|failed to connect|could not resolve|name resolution|EAI_AGAIN|network is unreachable)";
+    let pattern = "(?i-u)(?<unwritable>read-only file system|EROFS|resource \
+                   busy|EBUSY)|(?<barred>connect EACCES)|(?<denied>permission \
+                   denied|EACCES|operation not permitted)|(?<missing>no such \
+                   file|ENOENT)|(?<unconnected>connection refused|ECONNREFUSED|cannot \
+                   connect|error connecting|failed to connect|could not resolve|name \
+                   resolution|EAI_AGAIN|network is unreachable)";
     Regex::new(pattern).expect("it is fixed")
 });
 static QUOTED: LazyLock<Regex> =

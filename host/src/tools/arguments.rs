@@ -21,9 +21,13 @@ impl Arguments {
         }
         let mut checked = Map::new();
         for param in params {
-            // Some clients send null for every optional argument.
-            match given.get(&param.name).filter(|value| !value.is_null()).or(param.default.as_ref())
-            {
+            // Some clients send null, or an empty text, for every optional argument.
+            let is_no_choice = |value: &Value| {
+                value == "" && !param.choices.is_empty() && !param.choices.contains(value)
+            };
+            let value =
+                given.get(&param.name).filter(|value| !value.is_null() && !is_no_choice(value));
+            match value.or(param.default.as_ref()) {
                 Some(value) => drop(checked.insert(param.name.clone(), param.check(value)?)),
                 None if param.required => bail!("`{}` is missing. {}", param.name, accepted()),
                 None => {}

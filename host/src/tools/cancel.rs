@@ -14,8 +14,9 @@ use crate::run::RunId;
 const TIME_TO_HEAR: Duration = Duration::from_secs(2);
 /// Longer than DSH is given to close a session.
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
-const UNHEARD: &str = "its server is not answering, and may be suspended. The agent can start nothing \
-    meanwhile, and the run is cancelled when that server goes on or ends.";
+const UNHEARD: &str = "its server is not answering, and may be suspended. The agent can start \
+                       nothing meanwhile, and the run is cancelled when that server goes on or \
+                       ends.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

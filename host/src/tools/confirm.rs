@@ -17,7 +17,8 @@ pub struct Confirm {
 
 impl HostTool for Confirm {
     const NAME: &str = "dsh_confirm";
-    const DESCRIPTION: &str = "Answer a request that is awaiting-confirmation. Approve only after the user has seen it and agreed.";
+    const DESCRIPTION: &str = "Answer a request that is awaiting-confirmation. Approve only after \
+                               the user has seen it and agreed.";
     const HINTS: Hints = Hints::WRITES.open_world();
 
     fn is_offered(settings: &Settings) -> bool {

@@ -50,7 +50,8 @@ enum Access {
 impl HostTool for Continue {
     const NAME: &str = "dsh_continue";
     const DESCRIPTION: &str = "Steer a live run, or continue one that ended in any way. The agent \
-        remembers that conversation and keeps its workspace, access and checks.";
+                               remembers that conversation and keeps its workspace, access and \
+                               checks.";
     const HINTS: Hints = Hints::WRITES.open_world();
 
     async fn call(self, call: Invocation) -> anyhow::Result<Reply> {
@@ -65,7 +66,7 @@ impl HostTool for Continue {
         {
             bail!(
                 "run {id} had wider access than this server's write_access and allow_full permit: \
-                delegate the task afresh"
+                 delegate the task afresh"
             );
         }
         if let Some(name) =
@@ -98,7 +99,8 @@ impl Continue {
                 && model.is_none()
                 && effort.is_none()
                 && max_tokens.or(*timeout_ms).is_none(),
-            "run {id} is still {}, so it takes only `task`: drop the rest, or first stop it with dsh_cancel",
+            "run {id} is still {}, so it takes only `task`: drop the rest, or first stop it with \
+             dsh_cancel",
             header.state
         );
         if call.caller.is_remote {
@@ -139,7 +141,8 @@ impl Continue {
             (terms.mode, terms.track) =
                 (settings.write_access, settings.track_changes != Some(false));
             set_check(&mut terms, "last-command", Value::Boolean(true), false);
-            news += "The workspace is no longer read-only: you may now edit it. Do not commit unless asked.\n\n";
+            news += "The workspace is no longer read-only: you may now edit it. Do not commit \
+                     unless asked.\n\n";
         }
         if let Some(command) = self.verify.filter(|command| !command.trim().is_empty()) {
             set_check(&mut terms, "verify", Value::Text(command), true);
@@ -228,8 +231,8 @@ async fn undone_since_its_last_turn(run: &Header, call: &Invocation) -> anyhow::
     Ok(match lines.concat() {
         files if files.is_empty() => files,
         files => format!(
-            "Since your last turn, changes of yours were undone. The undo did the following, so read \
-             these files again before you rely on them:\n{files}\n"
+            "Since your last turn, changes of yours were undone. The undo did the following, so \
+             read these files again before you rely on them:\n{files}\n"
         ),
     })
 }

@@ -183,7 +183,8 @@ fn question_about(spec: &RunSpec, detach: bool) -> String {
         Preset::Full => ", and with your MCP servers, which the sandbox does not bind",
     };
     format!(
-        "Run {}{many} on DSH in {cwd}, with {} access{servers}? It uses your DeepSeek quota.{lasting}\n\n{task}",
+        "Run {}{many} on DSH in {cwd}, with {} access{servers}? It uses your DeepSeek \
+         quota.{lasting}\n\n{task}",
         spec.tool,
         job.terms.mode.name()
     )

@@ -148,7 +148,8 @@ impl Param {
         let bytes: usize = items.iter().map(|item| item.as_str().map_or(1, str::len)).sum();
         if bytes > MAX_ARGUMENT_BYTES {
             bail!(
-                "`{name}` is {bytes} bytes, over the limit of 1 MB: put the material in a file and name that"
+                "`{name}` is {bytes} bytes, over the limit of 1 MB: put the material in a file \
+                 and name that"
             );
         }
         if self.required && value.as_str().is_some_and(|text| text.trim().is_empty()) {

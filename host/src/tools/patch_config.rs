@@ -20,9 +20,10 @@ pub struct PatchConfig {
 
 impl HostTool for PatchConfig {
     const NAME: &str = "dsh_patch_config";
-    const DESCRIPTION: &str = "Add rows to DSH's home-level patch, which affects every DSH profile. For the default model: \
-        `- {id: agent-default-model, config: {provider: deepseek-official, model: deepseek-v4-pro}}`. \
-        Writing needs the user's confirmation.";
+    const DESCRIPTION: &str = "Add rows to DSH's home-level patch, which affects every DSH \
+                               profile. For the default model: `- {id: agent-default-model, \
+                               config: {provider: deepseek-official, model: deepseek-v4-pro}}`. \
+                               Writing needs the user's confirmation.";
     const HINTS: Hints = Hints::WRITES;
 
     fn is_offered(settings: &Settings) -> bool {
@@ -41,7 +42,8 @@ impl HostTool for PatchConfig {
         let HomePatch { file, text, difference } = &patch;
         if self.dry_run != Some(false) {
             let text = format!(
-                "This was a dry run: DSH accepts the patch, and nothing was written.\n\n{difference}"
+                "This was a dry run: DSH accepts the patch, and nothing was \
+                 written.\n\n{difference}"
             );
             let text = call.host.config.secrets.mask(&text).into();
             return Ok(Reply::Done(Response::text(Content::Document {

@@ -22,7 +22,8 @@ pub struct PluginContract {
 
 impl HostTool for PluginContract {
     const NAME: &str = "dsh_plugin_contract";
-    const DESCRIPTION: &str = "Read how to write a DSH or dsh-mcp plugin, or this DSH's design, config, paths, skills or status.";
+    const DESCRIPTION: &str = "Read how to write a DSH or dsh-mcp plugin, or this DSH's design, \
+                               config, paths, skills or status.";
     const HINTS: Hints = Hints::READS;
 
     fn is_offered(settings: &Settings) -> bool {

@@ -27,7 +27,8 @@ pub struct GetResult {
 
 impl HostTool for GetResult {
     const NAME: &str = "dsh_result";
-    const DESCRIPTION: &str = "Wait for a run and get its report, or page one of its parts. Without runId, lists recent runs.";
+    const DESCRIPTION: &str = "Wait for a run and get its report, or page one of its parts. \
+                               Without runId, lists recent runs.";
     const HINTS: Hints = Hints::READS;
 
     async fn call(self, call: Invocation) -> anyhow::Result<Reply> {
@@ -41,7 +42,8 @@ impl HostTool for GetResult {
         let Some(id) = self.run_id else {
             if part != Part::Report {
                 bail!(
-                    "`runId` is missing: name the run whose {part} you want, or omit `part` to list runs"
+                    "`runId` is missing: name the run whose {part} you want, or omit `part` to \
+                     list runs"
                 );
             }
             let content = Content::Runs(

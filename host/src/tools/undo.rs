@@ -23,7 +23,7 @@ pub struct Undo {
 impl HostTool for Undo {
     const NAME: &str = "dsh_undo";
     const DESCRIPTION: &str = "Take back a run's changes, all or nothing. Others' edits stay; it \
-        refuses if they are to the same lines.";
+                               refuses if they are to the same lines.";
     const HINTS: Hints = Hints::WRITES;
 
     async fn call(self, call: Invocation) -> anyhow::Result<Reply> {

@@ -135,8 +135,8 @@ pub fn check_unmoved(config: &Config, dir: &Path, writes: bool) -> anyhow::Resul
 fn check_writable(config: &Config, dir: &Path) -> anyhow::Result<()> {
     if is_too_broad(&real_path(&config.dirs.home), dir) {
         bail!(
-            "a run may not write in {}, which is or holds the home directory. Set `cwd` to a project \
-             folder; the user can name it in MCP_WORKSPACE_DIR or `allowed_roots`.",
+            "a run may not write in {}, which is or holds the home directory. Set `cwd` to a \
+             project folder; the user can name it in MCP_WORKSPACE_DIR or `allowed_roots`.",
             dir.display()
         );
     }

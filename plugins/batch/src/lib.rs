@@ -13,8 +13,9 @@ common::about_this_crate!();
 const PLACEHOLDER: &str = "{item}";
 /// It comes first, so that the model's prompt cache covers it.
 const METHOD: &str = "Another agent delegated the task below. It cannot answer questions, so make \
-    sensible assumptions. Others are doing the same for other items, so change only what this item \
-    needs. Keep to the code's conventions, and do not commit. End with one line on what you did.";
+                      sensible assumptions. Others are doing the same for other items, so change \
+                      only what this item needs. Keep to the code's conventions, and do not \
+                      commit. End with one line on what you did.";
 
 impl templates::Guest for Plugin {
     fn tools() -> Result<Vec<Tool>, String> {
@@ -28,13 +29,25 @@ impl templates::Guest for Plugin {
         };
         Ok(vec![Tool {
             name: "dsh_batch".into(),
-            description: "Have DSH make the same change for each of up to 500 items (files, packages), in \
-                parallel, each in its own copy of the workspace. What passes lands; one short report.".into(),
+            description: "Have DSH make the same change for each of up to 500 items (files, \
+                          packages), in parallel, each in its own copy of the workspace. What \
+                          passes lands; one short report."
+                .into(),
             access: Access::Write,
             parameters: vec![
-                parameter("task", ParameterKind::Text, true, "Self-contained, with {item} for the item."),
+                parameter(
+                    "task",
+                    ParameterKind::Text,
+                    true,
+                    "Self-contained, with {item} for the item.",
+                ),
                 parameter("items", ParameterKind::Texts, true, ""),
-                parameter("verify", ParameterKind::Text, false, "A shell command that must exit 0, with {item}."),
+                parameter(
+                    "verify",
+                    ParameterKind::Text,
+                    false,
+                    "A shell command that must exit 0, with {item}.",
+                ),
             ],
         }])
     }

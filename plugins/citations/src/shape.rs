@@ -8,10 +8,10 @@ pub enum Shape {
     Doubtful,
 }
 
-const EXTENSIONS: &str = "astro bash bat c cc cfg cjs clj cmake conf cpp cs csproj css csv cts cxx dart erl ex exs \
-    go gradle graphql groovy h hh hpp hs htm html ini ipynb java jl js json jsonc jsx kt kts less lock lua md mdx \
-    mjs mk ml mm mts nix php pl properties proto ps1 py pyi rb rs rst sass scala scss sh sol sql svelte swift tex \
-    tf toml ts tsx txt vue wit xml yaml yml zig zsh";
+const EXTENSIONS: &str = "astro bash bat c cc cfg cjs clj cmake conf cpp cs csproj css csv cts cxx dart erl ex exs go \
+     gradle graphql groovy h hh hpp hs htm html ini ipynb java jl js json jsonc jsx kt kts less \
+     lock lua md mdx mjs mk ml mm mts nix php pl properties proto ps1 py pyi rb rs rst sass scala \
+     scss sh sol sql svelte swift tex tf toml ts tsx txt vue wit xml yaml yml zig zsh";
 const NAMES: &str = "Dockerfile Gemfile Jenkinsfile Makefile Rakefile";
 /// Extensions that are top-level domains too, and the ports that give a host away.
 const DOMAINS: &str = "cc md mk ml mm pl py rs sh tf";

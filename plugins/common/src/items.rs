@@ -82,7 +82,8 @@ fn summarize(mut all: Vec<(&String, Result<Ended, String>)>, access: Access) -> 
         Vec::from_iter(lines).join("\n")
     );
     let failure = format!(
-        "{failed} of {total} items failed. Read one with dsh_result, or go on with it with dsh_continue."
+        "{failed} of {total} items failed. Read one with dsh_result, or go on with it with \
+         dsh_continue."
     );
     Summary { answer, failure: (failed > 0).then_some(failure) }
 }

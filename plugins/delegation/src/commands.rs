@@ -76,7 +76,8 @@ fn transcript(commands: &[(&Step, &Command)]) -> String {
     if !earlier.is_empty() {
         let failures = earlier.iter().filter(|(step, command)| !succeeded(step, command)).count();
         text += &format!(
-            "\n({} earlier ones, of which {failures} failed, are in dsh_result, part \"commands\".)",
+            "\n({} earlier ones, of which {failures} failed, are in dsh_result, part \
+             \"commands\".)",
             earlier.len()
         );
     }

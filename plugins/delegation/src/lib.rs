@@ -94,7 +94,8 @@ fn process(outcome: &Outcome, run: &mut dyn Run) -> Result<Verdict, String> {
     }
     if !complaints.is_empty() && outcome.completed && outcome.turns_left > 0 {
         verdict.follow_up = Some(format!(
-            "{}\nThen give your whole answer again, as it replaces the last one. If it cannot be done, say why.",
+            "{}\nThen give your whole answer again, as it replaces the last one. If it cannot be \
+             done, say why.",
             complaints.join("\n")
         ));
         if outcome.turns_left == 1 {

@@ -35,8 +35,9 @@ impl<'a> Options<'a> {
                 // Ignoring a misspelt `verify` would let an unchecked run pass.
                 _ => {
                     return Err(format!(
-                        "cannot use the option `{name}`: the options are `{VERIFY}` (a command), `{PROTECT}` \
-                         (globs), and the booleans `{REPRODUCE}`, `{COMMANDS}` and `{LAST_COMMAND}`"
+                        "cannot use the option `{name}`: the options are `{VERIFY}` (a command), \
+                         `{PROTECT}` (globs), and the booleans `{REPRODUCE}`, `{COMMANDS}` and \
+                         `{LAST_COMMAND}`"
                     ));
                 }
             }

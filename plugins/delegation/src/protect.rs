@@ -70,8 +70,16 @@ pub fn judge(
         name: PROTECT.into(),
         passed: names.is_none(),
         detail: names.as_ref().map_or_else(String::new, |names| {
-            format!("protected files were changed: {names}. Take them back with dsh_undo and its `paths`.")
+            format!(
+                "protected files were changed: {names}. Take them back with dsh_undo and its \
+                 `paths`."
+            )
         }),
     });
-    Ok(names.map(|names| format!("These must end as they were, and you changed them: {names}. Put them back exactly, and do the task another way.")))
+    Ok(names.map(|names| {
+        format!(
+            "These must end as they were, and you changed them: {names}. Put them back exactly, \
+             and do the task another way."
+        )
+    }))
 }

@@ -19,20 +19,22 @@ struct Recipe {
     answer: &'static str,
 }
 
-const FINISH_EVERYWHERE: &str = "When you rename, move or change something that is used elsewhere, \
-    search the whole workspace for every use (code, tests, config, docs, strings), update them all, \
-    then search again to confirm that none is left. Keep to the task and the code's conventions, \
-    and do not commit unless asked.";
+const FINISH_EVERYWHERE: &str = "When you rename, move or change something that is used \
+                                 elsewhere, search the whole workspace for every use (code, \
+                                 tests, config, docs, strings), update them all, then search \
+                                 again to confirm that none is left. Keep to the task and the \
+                                 code's conventions, and do not commit unless asked.";
 
 const DELEGATE: Recipe = Recipe {
     name: "delegate_to_dsh",
     access: Access::Write,
     description: "Hand a coding task to DSH, a local agent on a cheap model that reads, edits and \
-        runs commands in the workspace. Use it for well-specified work that would take you many \
-        steps: a feature, a refactor, a rename or migration across files, tests, docs. Returns a \
-        short answer plus the changed files as the server saw them; dsh_undo reverts them.",
-    task: "Self-contained, as DSH cannot see this conversation: the goal, known paths, constraints \
-        and how to tell that it is done.",
+                  runs commands in the workspace. Use it for well-specified work that would take \
+                  you many steps: a feature, a refactor, a rename or migration across files, \
+                  tests, docs. Returns a short answer plus the changed files as the server saw \
+                  them; dsh_undo reverts them.",
+    task: "Self-contained, as DSH cannot see this conversation: the goal, known paths, \
+           constraints and how to tell that it is done.",
     method: &[
         "Carry out the task completely, and run the checks that cover your change.",
         FINISH_EVERYWHERE,
@@ -44,28 +46,28 @@ const INVESTIGATE: Recipe = Recipe {
     name: "dsh_investigate",
     access: Access::ReadOnly,
     description: "Have DSH, a local agent on a cheap model, answer a question about the code \
-        instead of reading many files yourself: where something is, how it works, why it fails, \
-        what a change would touch, a review. Read-only, enforced by a sandbox; calls can run in \
-        parallel. Returns a short answer with path:line evidence, and flags citations that do \
-        not exist.",
+                  instead of reading many files yourself: where something is, how it works, why \
+                  it fails, what a change would touch, a review. Read-only, enforced by a \
+                  sandbox; calls can run in parallel. Returns a short answer with path:line \
+                  evidence, and flags citations that do not exist.",
     task: "The question, self-contained, as DSH cannot see this conversation. Give known paths or \
-        symbols, and what the answer should hold.",
+           symbols, and what the answer should hold.",
     method: &["Investigate; the workspace is read-only. Read the code before you make a claim \
-        about it, and follow it across files. If asked for all of something, search until the list \
-        is complete."],
+               about it, and follow it across files. If asked for all of something, search until \
+               the list is complete."],
     answer: "the conclusion first, then the evidence as path:line, relative to the workspace and \
-        only for lines that you saw. Say what is inferred or was not found",
+             only for lines that you saw. Say what is inferred or was not found",
 };
 
 const FIX: Recipe = Recipe {
     name: "dsh_fix",
     access: Access::Write,
     description: "Have DSH, a local agent on a cheap model, find and fix the cause of a bug, a \
-        failing test, or build or lint errors. Give `verify` whenever a command can prove the \
-        fix: the server runs it, and sends DSH back up to 3 times while it fails. Returns the \
-        cause, the fix and the changed files.",
+                  failing test, or build or lint errors. Give `verify` whenever a command can \
+                  prove the fix: the server runs it, and sends DSH back up to 3 times while it \
+                  fails. Returns the cause, the fix and the changed files.",
     task: "Self-contained, as DSH cannot see this conversation: the symptom or error text, how to \
-        reproduce it, the right behaviour.",
+           reproduce it, the right behaviour.",
     method: &[
         "Reproduce the problem if you can, find its root cause, and make the smallest change that \
          fixes it wherever it occurs. Never skip or weaken a test to make it pass.",
@@ -77,16 +79,17 @@ const FIX: Recipe = Recipe {
 const EXECUTE: Recipe = Recipe {
     name: "dsh_execute",
     access: Access::Write,
-    description: "Have DSH, a local agent on a cheap model, run builds, tests or scripts and digest \
-        their output, so that long logs stay out of your context. Returns a summary, then each \
-        command's real exit code and key output. It is told not to repair anything (use dsh_fix), \
-        and you are warned if existing files change.",
-    task: "What to run and what you want to know. Self-contained, as DSH cannot see this conversation.",
+    description: "Have DSH, a local agent on a cheap model, run builds, tests or scripts and \
+                  digest their output, so that long logs stay out of your context. Returns a \
+                  summary, then each command's real exit code and key output. It is told not to \
+                  repair anything (use dsh_fix), and you are warned if existing files change.",
+    task: "What to run and what you want to know. Self-contained, as DSH cannot see this \
+           conversation.",
     method: &["Run what the task asks for and report on it. Do not edit files or repair failures \
-        unless it says to. Run each command by itself, without a pipe or `|| true` that would hide \
-        its exit code."],
+               unless it says to. Run each command by itself, without a pipe or `|| true` that \
+               would hide its exit code."],
     answer: "the result and, for a failure, its likely cause with path:line. Exit codes and key \
-        output are appended for you, so do not retype them",
+             output are appended for you, so do not retype them",
 };
 
 const RECIPES: [&Recipe; 4] = [&DELEGATE, &INVESTIGATE, &FIX, &EXECUTE];

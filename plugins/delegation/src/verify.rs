@@ -78,7 +78,8 @@ pub fn judge(
     verdict.checks.push(Check { name: VERIFY.into(), passed: false, detail });
     ran.is_ok().then(|| {
         format!(
-            "The work is not verified: the check {reason}.\n{}\n{}\nFix the cause, without weakening the check.",
+            "The work is not verified: the check {reason}.\n{}\n{}\nFix the cause, without \
+             weakening the check.",
             fenced(command),
             fenced(&excerpt(output, OUTPUT_FOR_AGENT)),
         )

@@ -93,7 +93,10 @@ impl System<'_> {
         let package = self.paths.join(folder, CHECKOUT_PACKAGE);
         self.package(&package).or_else(|| {
             self.is_file(&self.paths.join(&package, "package.json")).then(|| {
-                Err(format!("the checkout at {folder} is not built: run `pnpm install` and `pnpm run build` there"))
+                Err(format!(
+                    "the checkout at {folder} is not built: run `pnpm install` and `pnpm run \
+                     build` there"
+                ))
             })
         })
     }
@@ -120,8 +123,8 @@ impl System<'_> {
         };
         if programs.is_empty() {
             return Err(format!(
-                "{script} needs Node.js, and none was found: put Node.js 22.19 or later on PATH, or run \
-                 `dsh-mcp setup` for a DSH that needs none"
+                "{script} needs Node.js, and none was found: put Node.js 22.19 or later on PATH, \
+                 or run `dsh-mcp setup` for a DSH that needs none"
             ));
         }
         Ok(Launch { programs, script: Some(script) })

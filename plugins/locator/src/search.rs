@@ -36,7 +36,8 @@ impl System<'_> {
         };
         let wrong = |why| {
             format!(
-                "{name} is set to {value}, but {why}. Correct that, or unset {name} to search for DSH."
+                "{name} is set to {value}, but {why}. Correct that, or unset {name} to search for \
+                 DSH."
             )
         };
         Some(launch.map(|launch| candidates(launch, name, true)).map_err(wrong))
@@ -50,10 +51,9 @@ impl System<'_> {
                 Some(_) => {
                     "that is not a file (a checkout or a package's folder goes in DSH_ROOT)".into()
                 }
-                None => {
-                    "that file does not exist (it should be DSH's executable or its lib/bin.js)"
-                        .into()
-                }
+                None => "that file does not exist (it should be DSH's executable or its \
+                         lib/bin.js)"
+                    .into(),
             })
         })
     }
@@ -66,7 +66,9 @@ impl System<'_> {
             self.checkout(path).or_else(|| self.package(path)).or_else(|| self.package_under(path));
         found.or_else(|| self.wheel(path)).unwrap_or_else(|| {
             Err(match self.disk.stat(path) {
-                Some(_) => "that folder is neither a checkout (with apps/cli) nor a package (with lib/bin.js)".into(),
+                Some(_) => "that folder is neither a checkout (with apps/cli) nor a package (with \
+                            lib/bin.js)"
+                    .into(),
                 None => "that folder does not exist".into(),
             })
         })

@@ -44,7 +44,8 @@ pub fn check(prompt: &Spanned<String>, parameters: &[&str]) -> Result<(), Mistak
                 let declared =
                     if parameters.is_empty() { "none".into() } else { parameters.join(", ") };
                 format!(
-                    "the prompt uses `{name}`, which is not declared: add [tool.params.{name}] (declared: {declared})"
+                    "the prompt uses `{name}`, which is not declared: add [tool.params.{name}] \
+                     (declared: {declared})"
                 )
             }
             Instruction::CallFunction(name, _) if !known.contains(name) => {

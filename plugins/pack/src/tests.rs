@@ -31,8 +31,9 @@ fn from_windows(text: &str) -> String {
 #[test]
 fn parameters_keep_their_order_types_and_defaults() {
     let text = format!(
-        "{HEAD}prompt = 'p'\n[tool.params]\nz = {{ type = 'number', default = 2 }}\n\
-         a = {{ type = 'array', enum = ['x', 'y'], default = ['y'] }}\nm = {{ type = 'boolean', required = true }}"
+        "{HEAD}prompt = 'p'\n[tool.params]\nz = {{ type = 'number', default = 2 }}\na = {{ type = \
+         'array', enum = ['x', 'y'], default = ['y'] }}\nm = {{ type = 'boolean', required = true \
+         }}"
     );
     let tool = source(&text).tools().unwrap().remove(0);
     assert_eq!((tool.description.as_str(), tool.access), ("说明", Access::Write));

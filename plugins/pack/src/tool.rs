@@ -98,7 +98,8 @@ impl Tool {
             || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
         {
             let message = format!(
-                "`{name}` cannot name a tool: use up to {MAX_NAME} ASCII letters, digits, `_` and `-`"
+                "`{name}` cannot name a tool: use up to {MAX_NAME} ASCII letters, digits, `_` and \
+                 `-`"
             );
             return Err(Mistake::at(&self.name, message));
         }
@@ -185,7 +186,8 @@ fn check_is_fixed(
         Some(name) => Err(Mistake::at(
             command,
             format!(
-                "`{key}` is a fixed command and cannot use `{name}`, whose value would become shell code"
+                "`{key}` is a fixed command and cannot use `{name}`, whose value would become \
+                 shell code"
             ),
         )),
         None => Ok(()),

@@ -17,8 +17,9 @@ const KILL_ODDS: u32 = 12;
 
 fn swap_pack(world: &World, version: u32) {
     let pack = format!(
-        "[[tool]]\nname = 'swapped'\ndescription = 'Version {version}.'\naccess = 'read-only'\n\
-         prompt = '{{{{ task }}}}'\nparams.task = {{ type = 'string', description = 'x', required = true }}\n"
+        "[[tool]]\nname = 'swapped'\ndescription = 'Version {version}.'\naccess = \
+         'read-only'\nprompt = '{{{{ task }}}}'\nparams.task = {{ type = 'string', description = \
+         'x', required = true }}\n"
     );
     world.write(world.own.join("plugins/swapped.toml"), pack);
 }

@@ -162,3 +162,22 @@ async fn the_starter_pack_reviews_uncommitted_work_a_branch_and_a_commit() {
     client.call("dsh_review", json!({"commit": "--output=harm"})).await.failed("PLUGIN_FAILED");
     assert!(!world.exists("harm"));
 }
+
+#[tokio::test]
+async fn a_purge_spares_what_a_live_batch_has_landed() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let task = script([write("{item}", "1\n"), gate("{item}", say("Done."))]);
+    let call = json!({"task": task, "items": ["early", "late"], "waitMs": 0, "effort": ""});
+    let id = client.call("dsh_batch", call).await.id().to_owned();
+    world.model.open("early");
+    eventually("an item had ended", async || {
+        let store = rusqlite::Connection::open(world.own.join("data/runs.db")).unwrap();
+        store.prepare("SELECT 1 FROM runs WHERE state = 'completed'").unwrap().exists([]).unwrap()
+    })
+    .await;
+    world.model.reached("late").await;
+    world.cli(&["runs", "purge"]).await.ok(&["Removed 0 runs"]);
+    world.model.open("late");
+    client.result(&id).await.completed().has(&["changedFiles: 2\n"]);
+}

@@ -23,9 +23,11 @@ async fn the_copy_is_whole_and_the_workspace_is_untouched(world: World) {
         read(&absolute),
         write(&absolute, "by the run\n"),
         bash(
-            "echo harm > node_modules/x/i.js; echo harm > local.cfg; git -c user.name=a -c user.email=a@b commit -qam x; true",
+            "echo harm > node_modules/x/i.js; echo harm > local.cfg; git -c user.name=a -c \
+             user.email=a@b commit -qam x; true",
         ),
         tool("grep", json!({"pattern": "by the r.n"})),
+        bash(&format!("echo 'docs{absolute}' | tr a-z A-Z")),
         bash(&format!("cat '{absolute}' new.txt; git log --oneline | wc -l; ls node_modules/x")),
         say("$RESULT"),
     ];
@@ -33,6 +35,7 @@ async fn the_copy_is_whole_and_the_workspace_is_untouched(world: World) {
     held.completed().has(&["applied: no", "M src/a.txt"]);
     assert_has(held.answer(), &["by the run\nuntracked\n", "i.js"]);
     assert_has(&world.model.last_prompt(), &["uncommitted", "Line 1: by the run"]);
+    assert_has(&world.model.last_prompt(), &[&format!("docs{absolute}").to_ascii_uppercase()]);
     let untouched = ["src/a.txt", "local.cfg", "node_modules/x/i.js", ".git/logs/HEAD"]
         .map(|path| world.read(path));
     assert_eq!(untouched, ["uncommitted\n", "ignored\n", "dependency\n", &head]);
@@ -51,7 +54,11 @@ async fn an_editable_install_tests_the_copy() {
     world.add_to_path(&real_folder("python3", &["-c", "import sys; print(sys.prefix)"]));
     world.write(".gitignore", ".venv/\n__pycache__/\n");
     world.write("src/shop/__init__.py", "def total(a, b):\n    return a - b\n");
-    world.write("test_shop.py", "import shop, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(shop.total(1, 2), 3)\n");
+    world.write(
+        "test_shop.py",
+        "import shop, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        \
+         self.assertEqual(shop.total(1, 2), 3)\n",
+    );
     // What `pip install -e` leaves for a `src` layout.
     let install = r#"python3 -m venv --without-pip .venv && echo "$PWD/src" > "$(echo .venv/lib/*/site-packages)/shop.pth""#;
     Output::from(world.program("sh").args(["-c", install]).output().await.unwrap()).ok(&[]);
@@ -78,7 +85,8 @@ async fn a_node_fix_lands_without_its_install_and_its_commit() {
     world.commit_all().await;
     let steps = [
         bash(
-            "echo \"module.exports = require('two') + 1\" > sum.js; cp -r vendor/one node_modules/; git -c user.name=a -c user.email=a@b commit -qam fix",
+            "echo \"module.exports = require('two') + 1\" > sum.js; cp -r vendor/one \
+             node_modules/; git -c user.name=a -c user.email=a@b commit -qam fix",
         ),
         say("Fixed."),
     ];

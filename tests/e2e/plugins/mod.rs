@@ -22,8 +22,8 @@ const RELEASED: &[u8] = include_bytes!("../../components/released-0.1.0.wasm");
 /// A pack of one read-only tool, whose description and prompt both start with `words`.
 fn pack(tool: &str, words: &str) -> String {
     format!(
-        "[[tool]]\nname = '{tool}'\ndescription = '{words}'\naccess = 'read-only'\n\
-         prompt = '{words} {{{{ task }}}}'\n[tool.params.task]\ntype = 'string'\n"
+        "[[tool]]\nname = '{tool}'\ndescription = '{words}'\naccess = 'read-only'\nprompt = \
+         '{words} {{{{ task }}}}'\n[tool.params.task]\ntype = 'string'\n"
     )
 }
 

@@ -13,9 +13,10 @@ async fn a_plugin_is_disabled_or_replaces_a_built_in_tool_only_where_the_user_sa
     assert_lacks(&description, &["Mine."]);
 
     world.configure(
-        "\u{feff}# 插件\r\n[plugins.mine]\r\nreplaces = ['dsh_investigate']\r\n\
-         [plugins.off]\r\nenabled = false\r\n[plugins.rouge]\r\n\
-         [plugins.rogue]\r\nattach = ['dsh_investigate']\r\nprocess = 'pass'\r\nenabeld = true\r\n",
+        "\u{feff}# 插件\r\n[plugins.mine]\r\nreplaces = \
+         ['dsh_investigate']\r\n[plugins.off]\r\nenabled = \
+         false\r\n[plugins.rouge]\r\n[plugins.rogue]\r\nattach = ['dsh_investigate']\r\nprocess = \
+         'pass'\r\nenabeld = true\r\n",
     );
     world.plugin("list").await.ok(&[
         "off\tdisabled\tuser\t\n",

@@ -112,7 +112,10 @@ async fn a_masked_value_is_never_written_back() {
 #[tokio::test]
 async fn settings_open_and_close_paths() {
     let world = World::new().await;
-    world.configure("allow_read = ['~/.ssh/known_hosts', '.env']\ndeny_read = ['private']\nallow_write = ['~/out', '.vscode']");
+    world.configure(
+        "allow_read = ['~/.ssh/known_hosts', '.env']\ndeny_read = ['private']\nallow_write = \
+         ['~/out', '.vscode']",
+    );
     for path in ["../.ssh/known_hosts", "../.ssh/id", ".env", "private/a", "../out/a", ".vscode/a"]
     {
         world.write(path, "content\n");

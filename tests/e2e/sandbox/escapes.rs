@@ -10,7 +10,8 @@ in_each_sandbox!(hooks_settings_and_sockets_are_out_of_reach);
 
 fn connect(address: &str) -> Value {
     bash(&format!(
-        "node -e \"require('net').connect({address}, () => {{ console.log('CONN' + 'ECTED'); process.exit() }})\""
+        "node -e \"require('net').connect({address}, () => {{ console.log('CONN' + 'ECTED'); \
+         process.exit() }})\""
     ))
 }
 
@@ -83,7 +84,11 @@ async fn hooks_settings_and_sockets_are_out_of_reach(mut world: World) {
 #[tokio::test]
 async fn a_refusal_is_told_behind_a_pipe_and_its_mere_text_is_none() {
     for world in [World::new().await, World::without_bubblewrap().await] {
-        world.write("old.log", "touch: cannot touch '/etc/x': Read-only file system\ncat: /root/.ssh/a: Permission denied\n");
+        world.write(
+            "old.log",
+            "touch: cannot touch '/etc/x': Read-only file system\ncat: /root/.ssh/a: Permission \
+             denied\n",
+        );
         world.write("plain.sh", "");
         let client = world.serve().await;
         let outside = format!("{}/out side is outside", world.home.display());

@@ -68,13 +68,15 @@ async fn dependencies_can_be_added(mut world: World) {
         (
             ".config/pip/pip.conf",
             format!(
-                "[global]\nindex-url={url}/pip/\ntrusted-host=127.0.0.1\ndisable-pip-version-check=true\n"
+                "[global]\nindex-url={url}/pip/\ntrusted-host=127.0.0.1\\
+                 ndisable-pip-version-check=true\n"
             ),
         ),
         (
             ".cargo/config.toml",
             format!(
-                "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+{url}/cargo/'\n"
+                "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = \
+                 'sparse+{url}/cargo/'\n"
             ),
         ),
         (".npm/mine", String::new()),
@@ -91,7 +93,8 @@ async fn dependencies_can_be_added(mut world: World) {
     };
     let (before, client) = (users_caches(), world.serve().await);
     let jobs = [
-        "rm -rf node_modules target lib && npm install tiny && cargo add tiny && python3 -m pip install -t lib tiny",
+        "rm -rf node_modules target lib && npm install tiny && cargo add tiny && python3 -m pip \
+         install -t lib tiny",
         "node -e \"require('tiny')\" && cargo check && PYTHONPATH=lib python3 -c 'import tiny'",
     ];
     for _ in 0..2 {

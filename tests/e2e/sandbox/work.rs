@@ -5,8 +5,8 @@ use crate::support::*;
 
 in_each_sandbox!(ordinary_work_fits);
 
-const SERVER: &str = "require('net').createServer(c => { console.log('x'.repeat(99999)); c.end('pong') })\
-    .listen(process.argv[2])";
+const SERVER: &str = "require('net').createServer(c => { console.log('x'.repeat(99999)); \
+                      c.end('pong') }).listen(process.argv[2])";
 
 async fn ordinary_work_fits(mut world: World) {
     let temporary =
@@ -55,7 +55,8 @@ async fn ordinary_work_fits(mut world: World) {
     }
     succeeds(&client, "dsh_investigate", &["test ${#MY_TOKEN} = 17", "! env | grep planted"]).await;
 
-    let ask = "until node -e \"require('net').connect('s').pipe(process.stdout)\" 2>/dev/null; do sleep 0.1; done";
+    let ask = "until node -e \"require('net').connect('s').pipe(process.stdout)\" 2>/dev/null; do \
+               sleep 0.1; done";
     let steps = [
         "node sub/server.js s &",
         ask,
@@ -118,7 +119,8 @@ async fn a_sandbox_that_does_not_start_fails_the_run_rather_than_widening_it() {
     let mut world = World::new().await;
     let real = which::which("bwrap").unwrap();
     let flaky = format!(
-        "#!/bin/sh\ncase \"$*\" in *keeper*) echo 'bwrap: no room' >&2; exit 1;; esac\nexec {real:?} \"$@\"\n"
+        "#!/bin/sh\ncase \"$*\" in *keeper*) echo 'bwrap: no room' >&2; exit 1;; esac\nexec \
+         {real:?} \"$@\"\n"
     );
     let flaky = world.write_executable(world.root.join("bin/bwrap"), &flaky);
     world.add_to_path(flaky.parent().unwrap());

@@ -20,10 +20,11 @@ pub fn obtain(
     let (claude, dsh) = (all as f64 * conditions.claude_cap, with as f64 * conditions.dsh_cap);
     writeln!(
         screen,
-        "{all} trials of Claude Code on {}, {with} of them with dsh-mcp, each for up to {} s.\n\
-         They may spend up to {}: {} at Anthropic and {} at DeepSeek.\n\
-         Beyond that come one short request to each, and a trial's last requests before its cap stops it.\n\
-         The agents run commands unasked, in a sandbox that has the network and these keys but not your files.",
+        "{all} trials of Claude Code on {}, {with} of them with dsh-mcp, each for up to {} \
+         s.\nThey may spend up to {}: {} at Anthropic and {} at DeepSeek.\nBeyond that come one \
+         short request to each, and a trial's last requests before its cap stops it.\nThe agents \
+         run commands unasked, in a sandbox that has the network and these keys but not your \
+         files.",
         conditions.model,
         conditions.seconds,
         Dollars(claude + dsh),

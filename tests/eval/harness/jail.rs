@@ -94,10 +94,10 @@ impl Jail {
     }
 
     pub async fn commit(&self) -> anyhow::Result<()> {
-        let script = "git config --global user.name Developer \
-            && git config --global user.email developer@example.invalid \
-            && git init --quiet && echo __pycache__ >>.git/info/exclude \
-            && git add --all && git commit --quiet --allow-empty --message Start";
+        let script = "git config --global user.name Developer && git config --global user.email \
+                      developer@example.invalid && git init --quiet && echo __pycache__ \
+                      >>.git/info/exclude && git add --all && git commit --quiet --allow-empty \
+                      --message Start";
         let mut shell = self.command(Network::Off, "sh");
         let output = shell.args(["-c", script]).output().await.context("starting bwrap")?;
         ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));

@@ -32,12 +32,13 @@ pub fn render(pairs: &[Pair]) -> String {
     let tasks = pairs.len();
     let [_, delegated] = count(pairs, |it| it.dsh_runs > 0);
     let mut text = format!(
-        "Tasks: {tasks}. Means for a task, with 95% intervals in brackets.\n\n{}\n\
-         Claude delegated in {delegated} of {tasks} trials with dsh-mcp.\n",
+        "Tasks: {tasks}. Means for a task, with 95% intervals in brackets.\n\n{}\nClaude \
+         delegated in {delegated} of {tasks} trials with dsh-mcp.\n",
         table(&rows)
     );
     if delegated == 0 {
-        text += "So this shows only what the unused server costs. To ask for delegation, see --append.\n";
+        text += "So this shows only what the unused server costs. To ask for delegation, see \
+                 --append.\n";
     }
     for (what, [without, with]) in [
         ("Stopped by a limit", count(pairs, |it| it.stopped_by.is_some())),

@@ -39,7 +39,8 @@ impl Results {
             let earlier = fs::read_to_string(&file).with_context(|| file.display().to_string())?;
             ensure!(
                 serde_json::from_str::<Conditions>(&earlier)? == *conditions,
-                "{} holds trials with other options. Use another --out, or the same options: {earlier}",
+                "{} holds trials with other options. Use another --out, or the same options: \
+                 {earlier}",
                 folder.display()
             );
         }

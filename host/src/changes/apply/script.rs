@@ -118,7 +118,7 @@ impl Script {
         let Some(swap) = self.displaced.iter().find(|swap| !swap.is_still_aside(root)) else {
             return Ok(());
         };
-        Err(ChangedMeanwhile).with_context(|| format!("cannot restore {}", shown(&swap.path)))
+        Err(ChangedMeanwhile).with_context(|| format!("cannot change {}", shown(&swap.path)))
     }
 
     /// After the last step. Returns warnings.

@@ -64,7 +64,7 @@ impl Step {
                 removed => removed.map_err(Into::into),
             },
         };
-        made.with_context(|| format!("cannot restore {}", shown(self.path())))
+        made.with_context(|| format!("cannot change {}", shown(self.path())))
     }
 
     /// False if it was made and cannot be taken back. What someone has written since stays.

@@ -34,11 +34,11 @@ fn edits_to_one_file_are_told_apart_whoever_comes_first() {
         &lab,
         "r",
         &[
-            (OTHERS, "sed -i s/1/user/ a; mkdir notes; echo n > notes/n; rm b"),
-            (Author::RUN, "sed -i s/2/run/ a"),
-            (OTHERS, "sed -i s/3/user/ a"),
-            (Author::RUN, "sed -i s/4/run/ a"),
-            (OTHERS, "sed -i s/5/user/ a"),
+            (OTHERS, "perl -pi -e s/1/user/ a; mkdir notes; echo n > notes/n; rm b"),
+            (Author::RUN, "perl -pi -e s/2/run/ a"),
+            (OTHERS, "perl -pi -e s/3/user/ a"),
+            (Author::RUN, "perl -pi -e s/4/run/ a"),
+            (OTHERS, "perl -pi -e s/5/user/ a"),
         ],
     );
     assert_eq!(lines(&changes), ["M a (modified) +2 -2"]);
@@ -56,9 +56,9 @@ fn lines_that_both_wrote_stop_an_undo_of_that_file_only() {
         &lab,
         "r",
         &[
-            (Author::RUN, "sed -i s/2/run/ a; mkdir c; echo c > c/c"),
-            (OTHERS, "sed -i s/run/user/ a"),
-            (Author::RUN, "sed -i s/4/run/ a"),
+            (Author::RUN, "perl -pi -e s/2/run/ a; mkdir c; echo c > c/c"),
+            (OTHERS, "perl -pi -e s/run/user/ a"),
+            (Author::RUN, "perl -pi -e s/4/run/ a"),
         ],
     );
     assert_warns(&changes, &["others wrote the same lines", ": a"]);
@@ -105,9 +105,9 @@ fn a_file_tools_write_is_listed_in_an_ignored_folder_and_as_it_goes() {
 #[test]
 fn several_runs_are_one_without_what_came_between() {
     let lab = numbered();
-    lab.run("r1", "sed -i s/1/run/ a; echo x > gone; mv b c");
-    lab.sh("sed -i s/3/user/ a");
-    lab.run("r2", "sed -i s/5/run/ a; rm gone");
+    lab.run("r1", "perl -pi -e s/1/run/ a; echo x > gone; mv b c");
+    lab.sh("perl -pi -e s/3/user/ a");
+    lab.run("r2", "perl -pi -e s/5/run/ a; rm gone");
     let both = Selection { runs: vec!["r1".into(), "r2".into()], paths: Vec::new() };
     let patch = lab.store.diff(both.clone(), &|text| text.into()).unwrap();
     assert!(patch.contains("rename to c") && !patch.contains("gone") && !patch.contains("+user"));

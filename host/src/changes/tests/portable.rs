@@ -111,7 +111,7 @@ fn a_file_that_is_held_open_stops_the_whole_undo_until_it_is_closed() {
     let held =
         fs::File::options().read(true).share_mode(OTHERS_MAY_READ).open(folder.root.join("held"));
     let error = format!("{:#}", folder.store.undo("r", "u").unwrap_err());
-    assert!(error.contains("cannot restore held: close the program"), "{error}");
+    assert!(error.contains("cannot change held: close the program"), "{error}");
     assert_eq!(folder.picture(), after);
     drop(held);
     folder.store.undo("r", "u").unwrap();

@@ -27,11 +27,9 @@ fn every_reason_is_named_and_nothing_is_touched() {
     let lab = Lab::plain(&names.map(|name| (name, name)));
     lab.run("r", "echo 2 | tee -a edited mode fine removed; rm back swap d/inner; mkdir swap");
     lab.sh("echo 3 >> edited; chmod +x mode; rm removed; rmdir d; touch back swap/mine d");
-    let expected = "nothing was changed:\n\
-        - a folder is there now, with files that undo does not remove: swap\n\
-        - changed since the run: edited\n\
-        - deleted since the run: removed\n\
-        - something else is there now: back, d";
+    let expected = "nothing was changed:\n- a folder is there now, with files that undo does not \
+                    remove: swap\n- changed since the run: edited\n- deleted since the run: \
+                    removed\n- something else is there now: back, d";
     assert_eq!(lab.refusal("r"), expected);
 }
 

@@ -16,7 +16,9 @@ const EXAMPLES: &str = "\
 Examples:
   dsh-mcp plugin add starter
   dsh-mcp plugin add todos.toml
-  dsh-mcp plugin add https://example.com/team/tools.git --rev v1.2 --path packs/review.toml";
+  dsh-mcp \
+                        plugin add https://example.com/team/tools.git --rev v1.2 --path \
+                        packs/review.toml";
 
 /// Install plugins for all your projects, from a file, a folder or a git repository
 #[derive(clap::Args)]

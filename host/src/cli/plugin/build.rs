@@ -43,8 +43,8 @@ pub async fn run(Args { folder }: Args, host: &Host) -> anyhow::Result<()> {
     let module = std::fs::read(compile(&folder)?)?;
     let component = ComponentEncoder::default().validate(true).module(&module);
     let component = component.and_then(|mut encoder| encoder.encode()).context(
-        "the module cannot become a component. It may import only what plugin.wit offers, so \
-         look for a dependency that needs JavaScript or C",
+        "the module cannot become a component. It may import only what plugin.wit offers, so look \
+         for a dependency that needs JavaScript or C",
     )?;
     std::fs::write(&output, component)
         .with_context(|| format!("cannot write {}", output.display()))?;

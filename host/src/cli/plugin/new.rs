@@ -67,7 +67,7 @@ pub async fn run(Args { name, lang }: Args, host: &Host) -> anyhow::Result<()> {
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     ui::say(fill(&format!(
-        "Wrote {made}, with the tool {tool}. Next:\n{build}  \
-         dsh-mcp plugin check {plugin} --arg paths=src\n  dsh-mcp plugin add {plugin}"
+        "Wrote {made}, with the tool {tool}. Next:\n{build}  dsh-mcp plugin check {plugin} --arg \
+         paths=src\n  dsh-mcp plugin add {plugin}"
     )))
 }

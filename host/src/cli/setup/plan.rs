@@ -57,7 +57,8 @@ impl Plan {
         let program = registration::program(config)?;
         ensure!(
             args.remove || !registration::is_in_uvs_cache(&program),
-            "this copy is in uv's cache, which gets cleaned: install it with `uv tool install`, and run that one"
+            "this copy is in uv's cache, which gets cleaned: install it with `uv tool install`, \
+             and run that one"
         );
         Ok(Self {
             program,

@@ -57,7 +57,8 @@ pub fn register(config: &Config, client: Client, program: &str) -> anyhow::Resul
     let mut file = SettingsFile::open(&client.file(config))?;
     match inspect(&file, client, program) {
         Registration::Foreign => bail!(
-            "`{}` in {} starts something else, so it is left alone. Rename or remove it and try again",
+            "`{}` in {} starts something else, so it is left alone. Rename or remove it and try \
+             again",
             client.place(),
             file.path.display()
         ),

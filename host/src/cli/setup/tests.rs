@@ -43,12 +43,12 @@ impl Home {
 fn sample(client: Client) -> String {
     let servers = client.place().trim_end_matches(".dsh");
     match client {
-        Client::Codex => {
-            "# 我的\nmodel = 'm'  # why\n\n[mcp_servers.other]\ncommand = \"x\"\n\n[tui]\na = 1\n"
-                .into()
-        }
+        Client::Codex => "# 我的\nmodel = 'm'  # why\n\n[mcp_servers.other]\ncommand = \
+                          \"x\"\n\n[tui]\na = 1\n"
+            .into(),
         _ => format!(
-            "{{\n\t// 我的\n\t\"n\": 1.50,\n\t\"{servers}\": {{\n\t\t\"other\": {{ \"command\": \"x\" }},\n\t}},\n}}\n"
+            "{{\n\t// 我的\n\t\"n\": 1.50,\n\t\"{servers}\": {{\n\t\t\"other\": {{ \"command\": \
+             \"x\" }},\n\t}},\n}}\n"
         ),
     }
 }
@@ -74,8 +74,8 @@ fn registering_twice_changes_nothing_and_removing_restores_every_byte() {
 
 #[test]
 fn hand_edits_stay_and_a_moved_program_is_followed() {
-    let before = "[mcp_servers.dsh]\ncommand = '/old/dsh-mcp' # mine\ntool_timeout_sec = 7\n\
-                  omit_tools_from = []\nenv_vars = ['MINE']\n[mcp_servers.dsh.env]\nA = 'b'\n";
+    let before = "[mcp_servers.dsh]\ncommand = '/old/dsh-mcp' # mine\ntool_timeout_sec = \
+                  7\nomit_tools_from = []\nenv_vars = ['MINE']\n[mcp_servers.dsh.env]\nA = 'b'\n";
     let home = Home::with(Client::Codex, before);
     let after = home.written(home.register());
     let kept = ["dsh-mcp\" # mine", "tool_timeout_sec = 7", "omit_tools_from = []", "A = 'b'"];

@@ -5,6 +5,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import { subscribe } from 'node:diagnostics_channel'
 import { existsSync } from 'node:fs'
 import { connect } from 'node:net'
+import { sep } from 'node:path'
 
 /**
  * DSH's own objects, whose types a local plugin cannot import. `missingHooks` checks what is used.
@@ -191,7 +192,6 @@ function relayCalls(ctx, host) {
     void Promise.allSettled(call.processes.map(handle => handle.done))
       .then(() => shown.watch && host.ask(session, 'exited', { call: facts.call }))
       .catch(() => {})
-    if (shown.error) throw new Error(shown.error)
     // DSH derives all that it shows and logs from the value.
     return shown.value ? { isError: false, value: shown.value, additionalContexts: result.additionalContexts } : result
   }
@@ -235,9 +235,12 @@ function relayFiles({ fs }, host) {
   }
 }
 
-/** A longer name that only starts the same stays. @param {string} text @param {string[]} paths @returns {string} */
+/** A longer path that only starts or ends the same stays. @param {string} text @param {string[]} paths @returns {string} */
 function replacePath(text, [from, to]) {
-  return text.split(from).reduce((done, rest) => done + (/^[\p{L}\p{N}_.-]/u.test(rest) ? from : to) + rest)
+  const onWindows = process.platform === 'win32'
+  const steps = from.split(sep).map(step => step.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'))
+  const path = steps.join(onWindows ? '[\\\\/]' : '/')
+  return text.replace(new RegExp(`(?<![\\p{L}\\p{N}_.~*)}-])${path}(?![\\p{L}\\p{N}_.-])`, onWindows ? 'giu' : 'gu'), () => to)
 }
 
 /** @param {Dsh} ctx */

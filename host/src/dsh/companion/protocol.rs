@@ -123,7 +123,6 @@ pub struct Stream {
 #[derive(Debug, Default, Serialize)]
 pub struct Shown {
     pub value: Option<Value>,
-    pub error: Option<String>,
     /// Asks for `Exited`.
     pub watch: bool,
 }

@@ -120,7 +120,8 @@ impl Store {
             migrate(&mut connection)?;
         }
         connection.execute_batch(
-            "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8000000",
+            "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = \
+             8000000",
         )?;
         Ok(connection)
     }

@@ -39,7 +39,8 @@ pub enum Grouping {
 fn is_in_project() -> String {
     format!(
         "EXISTS (SELECT 1 FROM json_each(?1) WHERE instr(cwd || '{MAIN_SEPARATOR}', value) = 1
-            OR instr(project || '{MAIN_SEPARATOR}', value) = 1 OR instr(value, cwd || '{MAIN_SEPARATOR}') = 1)"
+            OR instr(project || '{MAIN_SEPARATOR}', value) = 1 OR instr(value, cwd || \
+         '{MAIN_SEPARATOR}') = 1)"
     )
 }
 
@@ -85,7 +86,13 @@ impl Store {
 
     /// Some of those whose id starts so, with or without its `r-`.
     pub fn starting_with(&self, prefix: &str) -> anyhow::Result<Vec<Header>> {
-        self.headers(&format!("WHERE instr(id, ?1) = 1 OR instr(id, 'r-' || ?1) = 1 ORDER BY {NEWEST_FIRST} LIMIT 6"), [prefix])
+        self.headers(
+            &format!(
+                "WHERE instr(id, ?1) = 1 OR instr(id, 'r-' || ?1) = 1 ORDER BY {NEWEST_FIRST} \
+                 LIMIT 6"
+            ),
+            [prefix],
+        )
     }
 
     /// The project's runs that are live, or that ended after `since_ms` and are uncollected.
@@ -96,7 +103,8 @@ impl Store {
         limit: u32,
     ) -> anyhow::Result<Vec<Header>> {
         let clauses = format!(
-            "WHERE collected = 0 AND parent IS NULL AND (owner IS NOT NULL OR updated_ms > ?2) AND {} ORDER BY {NEWEST_FIRST} LIMIT ?3",
+            "WHERE collected = 0 AND parent IS NULL AND (owner IS NOT NULL OR updated_ms > ?2) \
+             AND {} ORDER BY {NEWEST_FIRST} LIMIT ?3",
             is_in_project()
         );
         self.headers(&clauses, params![folders(project), since_ms, limit])
@@ -105,7 +113,8 @@ impl Store {
     /// Up to `limit` finished, uncollected runs of the project. No caller gets one twice.
     pub fn take_uncollected(&self, project: &[PathBuf], limit: u32) -> anyhow::Result<Vec<Header>> {
         let clauses = format!(
-            "WHERE collected = 0 AND owner IS NULL AND parent IS NULL AND {} ORDER BY created_ms LIMIT ?2",
+            "WHERE collected = 0 AND owner IS NULL AND parent IS NULL AND {} ORDER BY created_ms \
+             LIMIT ?2",
             is_in_project()
         );
         let values = params![folders(project), limit];
@@ -114,7 +123,8 @@ impl Store {
             return Ok(Vec::new());
         }
         let sql = format!(
-            "UPDATE runs SET collected = 1 WHERE id IN (SELECT id FROM runs {clauses}) RETURNING {COLUMNS}"
+            "UPDATE runs SET collected = 1 WHERE id IN (SELECT id FROM runs {clauses}) RETURNING \
+             {COLUMNS}"
         );
         self.write(|transaction| all(transaction, &sql, values, header))
     }
@@ -130,14 +140,16 @@ impl Store {
                 ("date(created_ms / 1000, 'unixepoch', 'localtime'), project", "parent IS NULL")
             }
             Grouping::Model => (
-                "'', coalesce((SELECT content ->> 'model' FROM parts WHERE run = runs.id AND name = 'facts'), 'unknown')",
+                "'', coalesce((SELECT content ->> 'model' FROM parts WHERE run = runs.id AND name \
+                 = 'facts'), 'unknown')",
                 "session IS NOT NULL AND tokens_in IS NOT NULL",
             ),
             Grouping::All => ("'', ''", "parent IS NULL"),
         };
         let sql = format!(
             "SELECT {names}, count(*) FILTER (WHERE {counts}) AS runs,
-                count(*) FILTER (WHERE {counts} AND (uncounted_requests OR session IS NOT NULL AND tokens_in IS NULL AND tool != 'dsh_undo')) AS uncounted,
+                count(*) FILTER (WHERE {counts} AND (uncounted_requests OR session IS NOT NULL AND \
+             tokens_in IS NULL AND tool != 'dsh_undo')) AS uncounted,
                 count(*) FILTER (WHERE {counts} AND cost IS NULL AND tokens_in > 0) AS unpriced,
                 sum(tokens_in) FILTER (WHERE {counts}) AS tokens_in,
                 sum(tokens_cached) FILTER (WHERE {counts}) AS tokens_cached,

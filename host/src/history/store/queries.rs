@@ -36,7 +36,8 @@ impl Store {
         let owners: Vec<String> =
             self.read(|connection| all(connection, sql, [], |row| row.get(0)))?;
         for owner in owners.iter().filter(|owner| !self.presence.is_alive(owner)) {
-            let sql = "UPDATE runs SET state = 'interrupted', activity = '', owner = NULL WHERE owner = ?";
+            let sql = "UPDATE runs SET state = 'interrupted', activity = '', owner = NULL WHERE \
+                       owner = ?";
             self.write(|transaction| Ok(transaction.execute(sql, [owner])?))?;
         }
         Ok(())
@@ -139,11 +140,14 @@ impl Store {
         self.write(|_| self.presence.enter().map(drop).map_err(Into::into))
     }
 
-    /// The ids of the runs that had ended by then.
+    /// The ids of the runs that had ended by then, but for those whose parent still needs their changes.
     pub fn ended_by(&self, time_ms: i64) -> anyhow::Result<Vec<RunId>> {
         let _ = self.presence.sweep();
-        let ended = self
-            .headers("WHERE created_ms <= ?1 AND updated_ms <= ?1 AND owner IS NULL", [time_ms])?;
+        let ended = self.headers(
+            "WHERE created_ms <= ?1 AND updated_ms <= ?1 AND owner IS NULL
+                AND (parent IS NULL OR parent NOT IN (SELECT id FROM runs WHERE owner IS NOT NULL))",
+            [time_ms],
+        )?;
         Ok(ended.into_iter().map(|run| run.id).collect())
     }
 
@@ -157,7 +161,10 @@ impl Store {
     /// Removed text stays in the file's free pages until this.
     pub fn compact(&self) -> anyhow::Result<()> {
         self.change(|connection| {
-            Ok(connection.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE); VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+            Ok(connection.execute_batch(
+                "PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE); VACUUM; PRAGMA \
+                 wal_checkpoint(TRUNCATE)",
+            )?)
         })
     }
 }

@@ -6,8 +6,9 @@ use rusqlite::{Row, ToSql, Transaction, params};
 use crate::dsh::{Dollars, Tokens};
 use crate::run::{Header, RunId, State};
 
-pub const COLUMNS: &str = "id, tool, title, cwd, project, state, activity, created_ms, started_ms, \
-    updated_ms, session, tokens_in, tokens_cached, tokens_out, uncounted_requests, cost, parent";
+pub const COLUMNS: &str = "id, tool, title, cwd, project, state, activity, created_ms, \
+                           started_ms, updated_ms, session, tokens_in, tokens_cached, tokens_out, \
+                           uncounted_requests, cost, parent";
 
 /// A run's larger texts, read only when asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr)]
@@ -43,7 +44,8 @@ impl Update {
         let count = |pick: fn(Tokens) -> u64| run.tokens.map(|tokens| pick(tokens).cast_signed());
         let sql = format!(
             "INSERT INTO runs ({COLUMNS}, owner)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
+             ?18)
              ON CONFLICT (id) DO UPDATE SET state = ?6, activity = ?7, started_ms = ?9,
                  updated_ms = ?10, session = ?11, tokens_in = ?12, tokens_cached = ?13,
                  tokens_out = ?14, uncounted_requests = ?15, cost = ?16, owner = ?18"

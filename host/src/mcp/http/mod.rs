@@ -142,6 +142,7 @@ async fn authorize(token: Token, request: Request, next: Next) -> axum::response
         return (StatusCode::SERVICE_UNAVAILABLE, [(header::CONNECTION, "close")], advice)
             .into_response();
     }
-    let advice = "Send `Authorization: Bearer TOKEN`, with DSH_MCP_HTTP_TOKEN or the token that the server printed.\n";
+    let advice = "Send `Authorization: Bearer TOKEN`, with DSH_MCP_HTTP_TOKEN or the token that \
+                  the server printed.\n";
     (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response()
 }

@@ -64,7 +64,8 @@ impl Document {
             let places = self.bytes.find_iter(&old).take(MOST_LINES_NAMED);
             let lines = places.map(|at| self.bytes[..at].find_iter("\n").count() + 1);
             bail!(
-                "`old_str` occurs {count} times, at lines {:?}{}. Add text around it to make it unique",
+                "`old_str` occurs {count} times, at lines {:?}{}. Add text around it to make it \
+                 unique",
                 lines.collect::<Vec<_>>(),
                 if count > MOST_LINES_NAMED { " and later" } else { "" }
             );

@@ -61,8 +61,8 @@ impl Shell {
             Ending::Finished(0) => String::new(),
             Ending::Finished(code) => format!("[exit code: {code}]"),
             Ending::ShellExited(code) if !capture.began => bail!(
-                "the shell exited with code {code} before it ran the command. \
-                 Check that `shell` (or DSH_MCP_SHELL) names a bash, and try again"
+                "the shell exited with code {code} before it ran the command. Check that `shell` \
+                 (or DSH_MCP_SHELL) names a bash, and try again"
             ),
             Ending::ShellExited(code) => format!("[shell exited: code {code}]\n{RESET}"),
             Ending::TimedOut => {

@@ -100,8 +100,8 @@ impl Terminal {
         self.screen.send_modify(|screen| screen.capture = Some(capture));
         // In raw mode an unread end-of-file stays as a character: the first line end disposes of it.
         let line = format!(
-            "\n__dsh_begin {mark} {path}; \\builtin eval -- \"$__dsh_command\"; \
-             {{ __dsh_end; }} 2>/dev/null\n"
+            "\n__dsh_begin {mark} {path}; \\builtin eval -- \"$__dsh_command\"; {{ __dsh_end; }} \
+             2>/dev/null\n"
         );
         self.keyboard.write_all(line.as_bytes())?;
 

@@ -38,8 +38,9 @@ impl Backend {
             {
                 Err(_) if landlock::version() >= landlock::FOR_FILES => Ok(Self::Landlock),
                 Err(error) => bail!(
-                    "there is no usable sandbox (bubblewrap: {error:#}). Install bubblewrap (`apt install \
-                     bubblewrap`) and allow unprivileged user namespaces, or use Linux 6.2 or later with Landlock"
+                    "there is no usable sandbox (bubblewrap: {error:#}). Install bubblewrap (`apt \
+                     install bubblewrap`) and allow unprivileged user namespaces, or use Linux \
+                     6.2 or later with Landlock"
                 ),
                 found => found,
             }
@@ -92,8 +93,8 @@ impl Backend {
         let caches =
             if self.has_overlays() { "layered over yours" } else { "kept apart from yours" };
         format!(
-            "{name}: writes confined; credentials hidden; hooks and settings {settings}; {sockets}; \
-             package caches {caches}. Hard links are not told from their files"
+            "{name}: writes confined; credentials hidden; hooks and settings {settings}; \
+             {sockets}; package caches {caches}. Hard links are not told from their files"
         )
     }
 }

@@ -14,8 +14,8 @@ fn run(steps: Vec<Step>) -> Outcome {
 fn commands_follow_the_answer_with_their_real_ends() {
     let failing = Step { output: "1 failed\n[exit code: 101]".into(), ..ran("cargo test", 101) };
     let verdict = verdict(run(vec![ran("true", 0), ran("ls -la", 0), step(Action::Look), failing]));
-    let expected = "Done.\n\nCommands, as the server saw them:\n\n$ true\nexit code 0\n\n\
-                    $ cargo test\nexit code 101\n```\n1 failed\n```";
+    let expected = "Done.\n\nCommands, as the server saw them:\n\n$ true\nexit code 0\n\n$ cargo \
+                    test\nexit code 101\n```\n1 failed\n```";
     assert_eq!(verdict.answer.unwrap(), expected);
     assert!(verdict.warnings.is_empty() && verdict.checks.is_empty());
 }

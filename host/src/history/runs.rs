@@ -80,7 +80,8 @@ impl History {
             rivals.find(is_rival).filter(|_| session.is_some() && spec.job().is_some())
         {
             bail!(
-                "run {} is still going in this conversation: wait for it with dsh_result, or steer it with dsh_continue",
+                "run {} is still going in this conversation: wait for it with dsh_result, or \
+                 steer it with dsh_continue",
                 rival.id
             );
         }
@@ -121,7 +122,10 @@ impl History {
     /// Returns when the end is stored, or that has failed or takes too long.
     pub async fn end(&self, live: &LiveRun, mut facts: Facts) {
         if let count @ 1.. = live.inbox.close() {
-            facts.warnings.push(format!("it ended before {count} of your messages reached the agent: send them again with dsh_continue"));
+            facts.warnings.push(format!(
+                "it ended before {count} of your messages reached the agent: send them again with \
+                 dsh_continue"
+            ));
         }
         live.put_json(Text::Facts, &facts);
         live.edit(|header| {
