@@ -8,7 +8,7 @@
 # project. The packages take 400 MB, so they stay out of the checkout.
 javascript_example() {
   local source=examples/plugins/upgrade root
-  need npm "Node.js 20.19 or later"
+  need npm "Node.js 26 or later"
   root=$tools/javascript-$(git hash-object $source/package-lock.json)
   mkdir -p "$root/$source"
   rm -rf "$root/wit" "$root/$source/types"

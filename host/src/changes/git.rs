@@ -109,7 +109,7 @@ pub fn open(top: &Path, folder: &[u8], patience: Duration) -> anyhow::Result<Ope
         )?;
         let mut objects = repository.open_objects()?;
         // Opens every pack index now, while there is a time limit.
-        objects.exists(&kind.null());
+        let _ = objects.exists(&kind.null());
         objects.refresh_never();
 
         let local = git.config_snapshot();

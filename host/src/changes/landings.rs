@@ -51,7 +51,7 @@ pub fn announce(storage: &Storage, set: &ChangeSet) {
     let write = |bytes| {
         create_private_dir(&folder).and_then(|()| fs::write(folder.join(random_id("l")), bytes))
     };
-    let _ = postcard::to_allocvec(&all).map(write);
+    let _ = postcard::to_vec(&all).map(write);
 }
 
 impl Landings {

@@ -137,12 +137,12 @@ impl Mirror {
         let pairings = pairings.collect::<anyhow::Result<Vec<_>>>()?.concat();
         // Without it, the next copy is made whole.
         let _ = std::fs::remove_file(&manifest);
-        let _ = std::fs::write(&manifest, postcard::to_allocvec(&pairings)?);
+        let _ = std::fs::write(&manifest, postcard::to_vec(&pairings)?);
         let ignored = baseline.snapshot.placed_files().filter(|(_, file)| file.version.ignored);
         let ignored: Vec<_> = ignored.map(|(at, file)| join(at, &file.name)).collect();
         std::fs::write(
             self.folder.join(NOTES),
-            postcard::to_allocvec(&(ignored, Vec::from_iter(baseline.snapshot.folders.keys())))?,
+            postcard::to_vec(&(ignored, Vec::from_iter(baseline.snapshot.folders.keys())))?,
         )?;
         let large = std::mem::take(&mut *lock(&large));
         self.share(baseline, [&origin, &copy], large)

@@ -214,7 +214,7 @@ impl Hash {
             &mut content,
             size,
             &mut gix::progress::Discard,
-            &Default::default(),
+            || false,
         );
         Ok(Id::from_git(&id.map_err(io::Error::other)?))
     }

@@ -159,7 +159,7 @@ impl Storage {
 
     /// Does not wait for the disk: after a power cut, the checksum tells what was lost.
     pub fn write(&self, name: &str, kind: Stored, record: &impl Serialize) -> anyhow::Result<u64> {
-        let bytes = postcard::to_allocvec(record)?;
+        let bytes = postcard::to_vec(record)?;
         let part = self.path(name, Stored::Part);
         let write = || {
             let mut file = File::create(&part)?;

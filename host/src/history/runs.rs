@@ -147,7 +147,7 @@ impl History {
     pub async fn expire_old_runs(&self) {
         let now = now_ms();
         let is_due = |last| (now - last >= EXPIRY_INTERVAL_MS).then_some(now);
-        if self.last_expiry_ms.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok() {
+        if self.last_expiry_ms.try_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok() {
             let (config, store) = (self.config.clone(), self.store.clone());
             blocking(move || expire(&config, &store)).await;
         }

@@ -178,9 +178,7 @@ fn binding(request: &CallToolRequestParams) -> String {
 }
 
 async fn send_progress(context: &RequestContext<RoleServer>, caller: &Caller) -> Infallible {
-    let Some(token) = context.meta.get_progress_token() else {
-        return std::future::pending().await;
-    };
+    let Some(token) = context.meta.get_progress_token() else { std::future::pending().await };
     let mut activities = caller.progress.subscribe();
     activities.mark_changed();
     let mut count = 0.0;

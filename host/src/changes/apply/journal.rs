@@ -62,7 +62,7 @@ impl Journal {
 
     /// An entry that was cut short reads as absent.
     fn append(&mut self, entry: &impl Serialize) -> io::Result<()> {
-        self.file.write_all(&postcard::to_allocvec(entry).map_err(io::Error::other)?)
+        self.file.write_all(&postcard::to_vec(entry).map_err(io::Error::other)?)
     }
 
     /// The journals without a writer that concern a folder in, above or below `root`.

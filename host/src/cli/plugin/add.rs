@@ -152,7 +152,7 @@ pub async fn update(args: UpdateArgs, host: &Host) -> anyhow::Result<()> {
         };
         // One source that is gone must not hold the others back.
         if let Err(error) = updated.await {
-            ui::fail(&host.config.secrets.mask(&format!("{name}: {error:#}")));
+            let _ = ui::fail(&host.config.secrets.mask(&format!("{name}: {error:#}")));
             failed.push(&**name);
         }
     }

@@ -41,8 +41,8 @@ struct Artifact {
 pub async fn run(Args { folder }: Args, host: &Host) -> anyhow::Result<()> {
     let output = folder.join(format!("{}.wasm", package_name(&folder)?));
     let module = std::fs::read(compile(&folder)?)?;
-    let component = ComponentEncoder::default().validate(true).module(&module);
-    let component = component.and_then(|mut encoder| encoder.encode()).context(
+    let mut encoder = ComponentEncoder::default();
+    let component = encoder.validate(true).module(&module).and_then(ComponentEncoder::encode).context(
         "the module cannot become a component. It may import only what plugin.wit offers, so look \
          for a dependency that needs JavaScript or C",
     )?;

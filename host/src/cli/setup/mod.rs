@@ -90,8 +90,8 @@ pub fn run(args: Args, config: Arc<Config>) -> anyhow::Result<ExitCode> {
     // The settings may have been edited just now.
     let config = Arc::new(Config::load(config.env.clone())?);
     let has_key = check(&config, &plan)?;
-    tally.into_result()?;
-    say_what_comes_next(&plan, has_key).map(|()| ExitCode::SUCCESS)
+    let code = tally.into_result()?;
+    say_what_comes_next(&plan, has_key).map(|()| code)
 }
 
 fn install(config: &Config) -> anyhow::Result<()> {

@@ -63,7 +63,7 @@ impl Address {
 }
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    let body = postcard::to_allocvec(message).map_err(io::Error::other)?;
+    let body = postcard::to_vec(message).map_err(io::Error::other)?;
     stream.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
 }
 
