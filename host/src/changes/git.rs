@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use gix::objs::{Exists, Find};
+use gix::objs::Find;
 use gix::odb::Header;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ use super::files::{os_path, path_bytes, read_git_file, relative};
 use super::limits::Limits;
 use super::listing::{naming, shown};
 use super::references::{self, References};
+use super::sizes::Objects;
 use super::snapshot::{Hash, Id};
 
 const MOST_HOOKS: usize = 1000;
@@ -46,7 +47,7 @@ pub struct Opened {
     pub repository: Repository,
     pub references: References,
     pub index: gix::index::File,
-    pub objects: gix::odb::Handle,
+    pub objects: Objects,
     pub ignore_case: bool,
     /// The rules that lie outside the work tree, weakest first.
     pub excludes: [Vec<u8>; 2],
@@ -107,10 +108,7 @@ pub fn open(top: &Path, folder: &[u8], patience: Duration) -> anyhow::Result<Ope
             skip_checksum,
             Default::default(),
         )?;
-        let mut objects = repository.open_objects()?;
-        // Opens every pack index now, while there is a time limit.
-        let _ = objects.exists(&kind.null());
-        objects.refresh_never();
+        let objects = Objects::open(os_path(&repository.objects).into(), repository.hash)?;
 
         let local = git.config_snapshot();
         let user = gix::config(None, &Default::default()).ok();
@@ -231,7 +229,7 @@ fn digest(path: PathBuf) -> Option<(Vec<u8>, [u8; 32])> {
     Some((path_bytes(path), hasher.update(&content).finalize().into()))
 }
 
-pub fn has_blob_of_size(objects: &gix::odb::Handle, id: Id, size: u64) -> bool {
+fn has_blob_of_size(objects: &gix::odb::Handle, id: Id, size: u64) -> bool {
     matches!(objects.try_header(&id.to_git()), Ok(Some(header)) if header.size() == size)
 }
 

@@ -1,13 +1,13 @@
 //! What git's index says about the files of a first snapshot.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use gix::index::entry::{Flags, stat::Time};
 use gix::index::{Entry, File};
 
 use super::files::{SECOND, Stamp};
-use crate::config::lock;
+use super::sizes::{Objects, Sizes};
 
 /// The entries below one folder. Paths start where those of `rules` do.
 #[derive(Clone)]
@@ -18,14 +18,14 @@ pub struct Index {
 
 struct Shared {
     file: File,
-    objects: Mutex<gix::odb::Handle>,
+    objects: Arc<Objects>,
     /// The length of the path to the repository's top.
     base: usize,
     repository: usize,
 }
 
 impl Index {
-    pub fn new(file: File, objects: gix::odb::Handle, base: usize, repository: usize) -> Self {
+    pub fn new(file: File, objects: Objects, base: usize, repository: usize) -> Self {
         let range = 0..file.entries().len();
         Self { shared: Arc::new(Shared { file, objects: objects.into(), base, repository }), range }
     }
@@ -35,9 +35,8 @@ impl Index {
         self.shared.repository
     }
 
-    /// A handle for one thread.
-    pub fn objects(&self) -> gix::odb::Handle {
-        lock(&self.shared.objects).clone()
+    pub fn sizes(&self) -> Sizes {
+        Sizes::new(self.shared.objects.clone())
     }
 
     fn entries(&self) -> &[Entry] {

@@ -34,6 +34,7 @@ mod rules;
 mod scan;
 mod seen;
 mod selection;
+mod sizes;
 mod snapshot;
 mod storage;
 mod store;

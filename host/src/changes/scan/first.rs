@@ -1,6 +1,5 @@
 //! A first snapshot reads the ignore rules, and asks git and the last run what they already know.
 
-use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -13,6 +12,7 @@ use crate::changes::git::{self, Repository};
 use crate::changes::index::Index;
 use crate::changes::references::References;
 use crate::changes::rules::{Matcher, Rules};
+use crate::changes::sizes::Sizes;
 use crate::changes::snapshot::{Certainty, File, Hash, Id, Place, Snapshot};
 use crate::changes::walk::{FILES_PER_TASK, Listing, Tree, Visited};
 use crate::config::lock;
@@ -141,21 +141,27 @@ impl Scan<'_> {
         let earlier = self.last.and_then(|last| last.folders.get(path));
         let skip = |name: &[u8]| lock(&self.found).skipped.push(join(path, name));
         let files = files.into_par_iter().with_min_len(FILES_PER_TASK);
-        let files = files.map_init(OnceCell::new, |objects, (name, stamp)| {
-            let path = [here.as_slice(), &name].concat();
-            let tracked = scope.index.as_ref().and_then(|index| Some((index, index.entry(&path)?)));
-            if tracked.is_none() && scope.excluded {
-                skip(&name);
-                return None;
-            }
-            let ignored = tracked.is_none() && scope.is_ignored(&path, false);
-            let mut file = File::unread(name, stamp, ignored);
-            if let Some(earlier) = earlier.and_then(|folder| folder.file(&file.name)) {
-                file.recall(earlier);
-            }
-            self.consult_git(&mut file, tracked, objects, || scope.filtered.matches(&path, false));
-            Some(file)
-        });
+        let files = files.map_init(
+            || None,
+            |sizes, (name, stamp)| {
+                let path = [here.as_slice(), &name].concat();
+                let tracked =
+                    scope.index.as_ref().and_then(|index| Some((index, index.entry(&path)?)));
+                if tracked.is_none() && scope.excluded {
+                    skip(&name);
+                    return None;
+                }
+                let ignored = tracked.is_none() && scope.is_ignored(&path, false);
+                let mut file = File::unread(name, stamp, ignored);
+                if let Some(earlier) = earlier.and_then(|folder| folder.file(&file.name)) {
+                    file.recall(earlier);
+                }
+                self.consult_git(&mut file, tracked, sizes, || {
+                    scope.filtered.matches(&path, false)
+                });
+                Some(file)
+            },
+        );
         folder.files = files.collect::<Vec<_>>().into_iter().flatten().collect();
         folder.files.shrink_to_fit();
 
@@ -178,7 +184,7 @@ impl Scan<'_> {
         &self,
         file: &mut File,
         tracked: Option<(&Index, &gix::index::Entry)>,
-        objects: &OnceCell<gix::odb::Handle>,
+        sizes: &mut Option<Sizes>,
         is_filtered: impl Fn() -> bool,
     ) {
         let version = &mut file.version;
@@ -198,9 +204,8 @@ impl Scan<'_> {
             return;
         }
         // Converting line ends always changes the length, whichever settings once caused it.
-        let objects = || objects.get_or_init(|| index.objects());
         if (file.certainty == Certainty::Settled && version.id.is_some_and(|known| known != id))
-            || !git::has_blob_of_size(objects(), id, version.stamp.size)
+            || sizes.get_or_insert_with(|| index.sizes()).of(id) != Some(version.stamp.size)
         {
             return;
         }
