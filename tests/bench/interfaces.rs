@@ -67,6 +67,7 @@ impl Interfaces {
                 work(interface, &mut times).await;
             }
             print!(" {times} |");
+            std::io::Write::flush(&mut std::io::stdout()).unwrap();
         }
         println!();
     }

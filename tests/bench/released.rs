@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::join_all;
 
 use crate::bare::BareClient;
@@ -45,11 +44,15 @@ async fn row(measure: &str, cell: impl AsyncFn(Build, World) -> String) {
 pub async fn run() {
     heading(&["Measure", "Released", "Now"]);
     row("Model requests that checking adds to a good fix, at most", added_requests).await;
-    row("30 separately checked changes", thirty_changes).await;
+    row("Calls, and characters read, for 30 separately checked changes", thirty_changes).await;
     row("Calls to know a small fix's result and diff", calls_for_a_diff).await;
     row("Eight fixes with 3 s of model time each", eight_fixes).await;
     over_a_bare_client().await;
-    row("A write after an investigation in a new server", write_after_reading).await;
+    row(
+        "A write after an investigation in a new server; its workers' memory; their number",
+        write_after_reading,
+    )
+    .await;
     row("First tracked run, 30,000 files with loose objects", loose_objects).await;
     row("Server's peak memory, 1,200 reads of 38 KB", many_reads).await;
     if let Some(source) = std::env::var_os("DSH_MCP_BENCH_REPOSITORY").map(PathBuf::from) {
@@ -92,7 +95,7 @@ async fn thirty_changes(build: Build, world: World) -> String {
         }
     }
     let chars: usize = reports.iter().map(|it| it.completed().text.chars().count()).sum();
-    format!("{} calls; {chars} characters", reports.len())
+    format!("{}; {chars}", reports.len())
 }
 
 async fn calls_for_a_diff(_: Build, world: World) -> String {
@@ -174,7 +177,7 @@ async fn write_after_reading(_: Build, world: World) -> String {
         workers = world.processes(|it, line| line.contains("--profile").then(|| it.memory()));
         client.close().await;
     }
-    format!("{times}; {} MB in {} workers", workers.iter().sum::<u64>() / 1_000_000, workers.len())
+    format!("{times}; {} MB; {}", workers.iter().sum::<u64>() / 1_000_000, workers.len())
 }
 
 /// What tracking adds to a run of one command.
@@ -213,10 +216,15 @@ async fn many_reads(_: Build, world: World) -> String {
         world.write(format!("{file}.rs"), String::from_iter((0..500).map(line)));
     }
     world.model.keep_no_requests();
+    world.patch_dsh("- {id: compaction-basic, config: {retainTokens: 200}}");
+    // All in one run, whose context is full and is summarised after every 30.
+    let mut round = Vec::from_iter((0..30).map(|file| read(&format!("{file}.rs"))));
+    round[29]["tokensIn"] = 900_000.into();
+    round.push(say("So far it has read files."));
+    world.model.dictate(vec![round; 40].concat().into_iter().chain([say("Read.")]));
     let client = world.serve().await;
-    let steps = || (0..30).map(|file| read(&format!("{file}.rs"))).chain([say("Read.")]);
-    let run = async |_| _ = client.play("dsh_investigate", steps()).await.completed();
-    futures::stream::iter(0..40).for_each_concurrent(4, run).await;
+    let report = client.call_patiently("dsh_investigate", json!({"task": "Read them."})).await;
+    assert_eq!(report.completed().answer(), "Read.");
     peak_memory(&client)
 }
 

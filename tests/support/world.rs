@@ -156,9 +156,7 @@ impl World {
     /// Makes all that was written here its user's.
     pub fn hand_over(&self) {
         #[cfg(unix)]
-        for entry in
-            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|_| self.user.is_some())
-        {
+        for entry in self.user.iter().flat_map(|_| walkdir::WalkDir::new(&self.root)).flatten() {
             std::os::unix::fs::lchown(entry.path(), self.user, self.user).unwrap();
         }
     }

@@ -98,6 +98,11 @@ impl Tracker {
         Ok((tracker, shared.inspect_err(|_| drop(storage.remove(name, Stored::Start)))?))
     }
 
+    /// Nobody else writes there.
+    pub fn is_in_copy(&self) -> bool {
+        self.copied.is_some()
+    }
+
     /// Whether the workspace is no longer as it was copied, but for what is ignored.
     pub fn has_origin_moved(&self) -> bool {
         let Observer { storage, baseline: Baseline { workspace, snapshot, .. }, .. } =

@@ -43,7 +43,11 @@ impl Account {
 
     /// Before a call that has begun is let run.
     pub async fn clear(&mut self, call: &str) {
-        if self.writes && self.step(call).is_some_and(|step| step.writes_anywhere()) {
+        // In a copy no author need be told, and a plugin's commands are followed by a look anyway.
+        let is_in_copy = self.watch.is_in_copy;
+        let needs_looks =
+            |step: &mut Step| step.writes_anywhere() && !(is_in_copy && step.plugin.is_some());
+        if self.writes && self.step(call).is_some_and(needs_looks) {
             self.running.insert(call.into());
             self.watch.before_command().await;
         }

@@ -16,7 +16,10 @@ type Job = Box<dyn FnOnce(&mut Option<Turns>) + Send>;
 
 /// The default tracks nothing.
 #[derive(Clone, Default)]
-pub struct Watch(Option<mpsc::UnboundedSender<Job>>);
+pub struct Watch {
+    jobs: Option<mpsc::UnboundedSender<Job>>,
+    pub is_in_copy: bool,
+}
 
 struct Turns {
     tracker: Tracker,
@@ -32,6 +35,7 @@ struct Turns {
 
 impl Watch {
     pub fn new(tracker: Tracker) -> Self {
+        let is_in_copy = tracker.is_in_copy();
         let (jobs, mut waiting) = mpsc::unbounded_channel::<Job>();
         let (ended, looked) = (SystemTime::UNIX_EPOCH, SystemTime::UNIX_EPOCH);
         let mut turns =
@@ -44,7 +48,7 @@ impl Watch {
                 }
             }
         });
-        Self(Some(jobs))
+        Self { jobs: Some(jobs), is_in_copy }
     }
 
     /// It is done whether or not the result is waited for.
@@ -53,7 +57,7 @@ impl Watch {
         job: impl FnOnce(&mut Option<Turns>) -> Option<T> + Send + 'static,
     ) -> impl Future<Output = Option<T>> {
         let (done, result) = oneshot::channel();
-        if let Some(jobs) = &self.0 {
+        if let Some(jobs) = &self.jobs {
             let _ = jobs.send(Box::new(move |turns| drop(done.send(job(turns)))));
         }
         async { result.await.ok().flatten() }
@@ -104,7 +108,7 @@ impl Turns {
     fn begin(&mut self, asked: SystemTime) {
         if self.running == 0 && asked < self.looked {
             self.pause = Some(self.ended..SystemTime::now());
-        } else if self.running == 0 {
+        } else if self.running == 0 && !self.tracker.is_in_copy() {
             let seen = self.tracker.observe(Author::Others);
             self.note(seen);
         }

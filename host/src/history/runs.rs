@@ -60,9 +60,11 @@ impl History {
 
     /// Begins the record of a queued run. A conversation has one run at a time.
     pub async fn open(&self, spec: &RunSpec) -> anyhow::Result<Arc<LiveRun>> {
-        // Its task or its check may hold one.
-        let (config, workspace) = (self.config.clone(), spec.origin.clone());
-        blocking(move || learn_workspace_secrets(&config, &workspace)).await;
+        // Its task or its check may hold one. A child's come from its parent's.
+        if spec.parent.is_none() {
+            let (config, workspace) = (self.config.clone(), spec.origin.clone());
+            blocking(move || learn_workspace_secrets(&config, &workspace)).await;
+        }
         let session = spec.session.clone();
         // An undo only waits for its turn in the workspace.
         let elsewhere = match session.clone().filter(|_| spec.job().is_some()) {
