@@ -16,8 +16,13 @@ in_debian() {
 
 fetch_debian() {
   need_package bwrap bubblewrap
+  [ -e "$debian/installed" ] || install_debian
+  # The cargo inside shares these, and needs no network settings.
   cargo fetch --quiet --locked
-  [ ! -e "$debian/installed" ] || return 0
+  RUSTC_BOOTSTRAP=1 cargo fetch --quiet --manifest-path "$debian/usr/lib/rustlib/src/rust/library/Cargo.toml"
+}
+
+install_debian() {
   need_package debootstrap debootstrap
   echo "Fetching Wine and Rust into $debian" >&2
   rm -rf "$debian"

@@ -7,21 +7,29 @@ import ast
 import hashlib
 
 from componentize_py_types import Err
-from wit_world import exports
-from wit_world.exports.about import Manifest
-from wit_world.exports.post_processor import Check, Outcome, Verdict
-from wit_world.exports.templates import Parameter, ParameterKind, Processor, Rendered, Tool
-from wit_world.imports import workspace
-from wit_world.imports.types import Access, Call, Field, Value_Text, Value_Texts
+from wit.exports.dsh import plugin_v0_1 as exports
+from wit.exports.dsh.plugin_v0_1.about import Manifest
+from wit.exports.dsh.plugin_v0_1.post_processor import Check, Outcome, Verdict
+from wit.exports.dsh.plugin_v0_1.templates import (
+    Parameter,
+    ParameterKind,
+    Processor,
+    Rendered,
+    Tool,
+)
+from wit.imports.dsh.plugin_v0_1 import workspace
+from wit.imports.dsh.plugin_v0_1.types import Access, Call, Field, Value_Text, Value_Texts
 
 MAX_READ = 4 << 20
 
 
+@exports.about.guest
 class About(exports.About):
     def describe(self) -> Manifest:
         return Manifest("Adds type annotations, and checks that no code changed", "0.1.0", [])
 
 
+@exports.templates.guest
 class Templates(exports.Templates):
     def tools(self) -> list[Tool]:
         paths = Parameter("paths", "Python files.", ParameterKind.TEXTS, True, None, [])
@@ -48,6 +56,7 @@ class Templates(exports.Templates):
         return Rendered(prompt, [Processor(None, options, True)], None, None)
 
 
+@exports.post_processor.guest
 class PostProcessor(exports.PostProcessor):
     def process(self, outcome: Outcome) -> Verdict:
         detail = "; ".join(filter(None, map(fault, outcome.options)))

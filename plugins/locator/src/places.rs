@@ -131,7 +131,10 @@ impl System<'_> {
             ],
             _ => &[],
         };
-        self.machine.executable_dir.iter().cloned().chain(self.folders(originals)).collect()
+        let is_of_scripts =
+            |folder: &String| ["bin", "Scripts"].contains(&self.paths.split(folder).1);
+        let own = self.machine.executable_dir.clone().filter(is_of_scripts);
+        own.into_iter().chain(self.folders(originals)).collect()
     }
 
     fn search_path(&self) -> Vec<String> {
