@@ -21,6 +21,8 @@ from wit.imports.dsh.plugin_v0_1 import workspace
 from wit.imports.dsh.plugin_v0_1.types import Access, Call, Field, Value_Text, Value_Texts
 
 MAX_READ = 4 << 20
+# A component holds only the modules that are loaded as it is built, and `dump` loads one late.
+ast.dump(ast.parse(""))
 
 
 @exports.about.guest

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 /// Skipped where no repository says what to ignore.
 const USUAL_FOLDERS: &str = "\
-    node_modules/\nbower_components/\ntarget/\nbuild/\ndist/\n.venv/\nvenv/\n__pycache__/\n.tox/\n.\
-                             mypy_cache/\n.pytest_cache/\n.ruff_cache/\n.gradle/\n.next/\n.nuxt/\\
-                             n.turbo/\n.terraform/\n.hg/\n.svn/\n.jj/\n";
+    node_modules/\nbower_components/\ntarget/\nbuild/\ndist/\n.venv/\nvenv/\n__pycache__/\n.tox/\n\
+    .mypy_cache/\n.pytest_cache/\n.ruff_cache/\n.gradle/\n.next/\n.nuxt/\n.turbo/\n.terraform/\n\
+    .hg/\n.svn/\n.jj/\n";
 
 /// A tool fills this folder, and can do so again. People keep things of their own in the others.
 pub fn is_cache(name: &[u8]) -> bool {

@@ -210,6 +210,9 @@ fn explain(error: &wasmtime::Error) -> String {
             format!("it passed the stack limit of {} MiB", MAX_STACK_BYTES / MIB)
         }
         Some(Trap::UnreachableCodeReached) => "it panicked".into(),
+        Some(Trap::HostcallFuelExhausted) => {
+            format!("it passed the result limit of {} MiB", MAX_TRANSFER_BYTES / MIB)
+        }
         Some(_) => cause,
         None => match limit_behind(&cause) {
             Some(limit) => format!("it passed the {limit}"),
@@ -221,13 +224,12 @@ fn explain(error: &wasmtime::Error) -> String {
 /// wasmtime gives these errors no type of their own.
 fn limit_behind(cause: &str) -> Option<String> {
     let limits = [
-        ("fuel allocated for hostcalls", "result limit", MAX_TRANSFER_BYTES / MIB, "MiB"),
-        ("memory count too high", "limit", MAX_MEMORIES, "memories"),
-        ("table count too high", "limit", MAX_TABLES, "tables"),
-        ("instance count too high", "limit", MAX_INSTANCES, "instances"),
+        ("memory count too high", MAX_MEMORIES, "memories"),
+        ("table count too high", MAX_TABLES, "tables"),
+        ("instance count too high", MAX_INSTANCES, "instances"),
     ];
-    let (_, limit, amount, unit) = limits.into_iter().find(|(words, ..)| cause.contains(words))?;
-    Some(format!("{limit} of {amount} {unit}"))
+    let (_, amount, unit) = limits.into_iter().find(|(words, ..)| cause.contains(words))?;
+    Some(format!("limit of {amount} {unit}"))
 }
 
 /// Keeps the epoch ticking. With no call running the ticker is parked and costs nothing.

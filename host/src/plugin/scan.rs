@@ -97,7 +97,7 @@ impl Scanner {
         let cache = Cache::new(&config.dirs);
         let built_in = BUILT_IN.map(|(name, bytes)| {
             let guest = Guest::new(&config, name, Code::embedded(bytes, &cache), None);
-            let locator = Some(guest.hash.clone()).filter(|_| name == "locator");
+            let locator = (name == "locator").then(|| guest.hash.clone());
             let guest = disabled(&config, name).unwrap_or(Ok(guest));
             Slot { locator, ..Slot::new(name, Origin::BuiltIn, None, guest) }
         });

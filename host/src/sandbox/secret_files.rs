@@ -96,12 +96,10 @@ mod tests {
 
     #[test]
     fn secrets_are_learned_however_the_file_was_saved() {
-        let clean = "# Ours\nexport API_TOKEN=\"tok en-12345\" # \
-                     old\nSK=sk_live_4eC39HqLyjWDarjtT1zdp7dc\nbad \
-                     line\nDB=postgres://me:Hunter2Hunter2@db/x\nMODEL=gpt-4o-mini-2024-07-18\\
-                     \
-                     nPORT=30000000\n//mirror/:_authToken=npm-1234-5678\n<password>maven-pass-1</\
-                     password>\n";
+        let clean = "# Ours\nexport API_TOKEN=\"tok en-12345\" # old\n\
+            SK=sk_live_4eC39HqLyjWDarjtT1zdp7dc\nbad line\nDB=postgres://me:Hunter2Hunter2@db/x\n\
+            MODEL=gpt-4o-mini-2024-07-18\nPORT=30000000\n//mirror/:_authToken=npm-1234-5678\n\
+            <password>maven-pass-1</password>\n";
         for saved in [
             clean.into(),
             format!("\u{feff}{}", clean.replace('\n', "\r\n")),

@@ -49,7 +49,7 @@ impl Run for Host {
         let fields = run::recall();
         let digests = |name| match value_of(&fields, name) {
             Some(Value::Texts(texts)) => {
-                texts.chunks_exact(2).map(|it| (it[0].clone(), it[1].clone())).collect()
+                texts.as_chunks().0.iter().map(|pair: &[String; 2]| pair.clone().into()).collect()
             }
             _ => Digests::new(),
         };

@@ -28,8 +28,7 @@ async fn hooks_settings_and_sockets_are_out_of_reach(mut world: World) {
     let name = world.root.to_str().unwrap().to_owned();
     let _listening = [&agent, &other, &allowed].map(|path| UnixListener::bind(path).unwrap());
     let _abstract =
-        UnixListener::bind_addr(&SocketAddr::from_abstract_name(format!("{name:\0<107}")).unwrap())
-            .unwrap();
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
     world.set("SSH_AUTH_SOCK", &agent).set("DSH_MCP_ALLOW_SOCKETS", &allowed);
     let client = world.serve().await;
 

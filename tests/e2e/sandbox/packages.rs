@@ -68,8 +68,8 @@ async fn dependencies_can_be_added(mut world: World) {
         (
             ".config/pip/pip.conf",
             format!(
-                "[global]\nindex-url={url}/pip/\ntrusted-host=127.0.0.1\\
-                 ndisable-pip-version-check=true\n"
+                "[global]\nindex-url={url}/pip/\ntrusted-host=127.0.0.1\n\
+                 disable-pip-version-check=true\n"
             ),
         ),
         (
