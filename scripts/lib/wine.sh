@@ -43,6 +43,6 @@ in_wine() {
     variables+=("$1")
     shift
   done
-  in_debian WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' "${variables[@]}" \
+  in_debian WINEDEBUG=-all WINEDLLOVERRIDES=winemenubuilder.exe= "${variables[@]}" \
     sh -c "$run_and_save" sh "$@"
 }

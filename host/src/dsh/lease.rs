@@ -12,6 +12,7 @@ use super::step::{Exit, Ran, lacks_sandbox};
 use super::strict::strict;
 use super::worker::Worker;
 use crate::config::{SandboxMode, lock};
+use crate::text::cut_at;
 
 /// Not 0, which a shell can give without having run anything.
 const TRIAL_CODE: i32 = 42;
@@ -74,7 +75,7 @@ impl Lease {
             Ok(ran) => format!(
                 "the shell did not run `exit {TRIAL_CODE}` ({}) {}",
                 ran.exit(),
-                ran.output()
+                cut_at(&ran.output(), 500)
             ),
             Err(failure) if failure.code == Code::SpawnFailed => failure.message,
             Err(failure) => return Err(failure),
