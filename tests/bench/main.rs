@@ -31,6 +31,9 @@ fn main() {
     if is_wanted("released") {
         runtime.block_on(released::run());
     }
+    if is_wanted("memory") {
+        runtime.block_on(released::run_memory());
+    }
     if is_wanted("tracking") {
         tracking::run();
     }

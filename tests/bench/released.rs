@@ -54,6 +54,10 @@ pub async fn run() {
     )
     .await;
     row("First tracked run, 30,000 files with loose objects", loose_objects).await;
+}
+
+pub async fn run_memory() {
+    heading(&["Measure", "Released", "Now"]);
     row("Server's peak memory, 1,200 reads of 38 KB", many_reads).await;
     if let Some(source) = std::env::var_os("DSH_MCP_BENCH_REPOSITORY").map(PathBuf::from) {
         let cell = async |_, world| long_history(world, &source).await;
@@ -211,16 +215,16 @@ fn peak_memory(client: &Client) -> String {
 }
 
 async fn many_reads(_: Build, world: World) -> String {
-    for file in 0..30 {
+    for file in 0..31 {
         let line = |line| format!("{:<75}\n", format!("let value_{line} = {};", file * line));
         world.write(format!("{file}.rs"), String::from_iter((0..500).map(line)));
     }
     world.model.keep_no_requests();
     world.patch_dsh("- {id: compaction-basic, config: {retainTokens: 200}}");
-    // All in one run, whose context is full and is summarised after every 30.
-    let mut round = Vec::from_iter((0..30).map(|file| read(&format!("{file}.rs"))));
+    // All in one run, whose context is full after every 31. A request for a summary may take one.
+    let mut round = Vec::from_iter((0..31).map(|file| read(&format!("{file}.rs"))));
+    round.iter_mut().for_each(|step| step["text"] = "Reading on.".into());
     round[29]["tokensIn"] = 900_000.into();
-    round.push(say("So far it has read files."));
     world.model.dictate(vec![round; 40].concat().into_iter().chain([say("Read.")]));
     let client = world.serve().await;
     let report = client.call_patiently("dsh_investigate", json!({"task": "Read them."})).await;

@@ -4,6 +4,7 @@ use anyhow::Context;
 use etcetera::{AppStrategy, AppStrategyArgs};
 
 use super::Environment;
+use super::files::real_path;
 
 /// Where things live. All are absolute; none need exist yet.
 #[derive(Debug, Clone)]
@@ -14,6 +15,8 @@ pub struct Dirs {
     pub data: PathBuf,
     pub cache: PathBuf,
     pub dsh_home: PathBuf,
+    /// Our executable's place at start. An upgrade moves the running file away, and puts the new one here.
+    pub program: PathBuf,
 }
 
 impl Dirs {
@@ -35,7 +38,8 @@ impl Dirs {
             None => (platform.config_dir(), platform.data_dir(), platform.cache_dir()),
         };
         let dsh_home = variable("DSH_HOME")?.unwrap_or_else(|| home.join(".dsh"));
-        Ok(Self { home, config, data, cache, dsh_home })
+        let program = real_path(&std::env::current_exe().unwrap_or_default());
+        Ok(Self { home, config, data, cache, dsh_home, program })
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -11,7 +11,7 @@ use super::resolve::Resolved;
 use super::scan::Slot;
 use super::services::Services;
 use super::{PluginError, PluginState, PluginStatus};
-use crate::config::{Config, is_credential, real_path};
+use crate::config::{Config, is_credential};
 
 pub struct Catalog {
     config: Arc<Config>,
@@ -145,8 +145,6 @@ impl Catalog {
     fn machine(&self, workspaces: &[PathBuf], variables: &[String]) -> Machine {
         let Config { env, dirs, .. } = &*self.config;
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        // After an upgrade the file is gone, and its folder has the new one.
-        let executable = std::env::current_exe().map(|path| real_path(&path)).ok();
         let variable = |name: &String| {
             let value = env.get(name).filter(|value| !is_credential(name, value))?;
             Some((name.clone(), value.into()))
@@ -159,7 +157,7 @@ impl Catalog {
             },
             arch: if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" }.into(),
             home: Some(text(&dirs.home)),
-            executable_dir: executable.as_deref().and_then(Path::parent).map(text),
+            executable_dir: dirs.program.parent().map(text),
             install_dir: text(&dirs.dsh_install()),
             workspaces: workspaces.iter().map(|path| text(path)).collect(),
             variables: variables.iter().filter_map(variable).collect(),

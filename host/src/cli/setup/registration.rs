@@ -21,7 +21,7 @@ pub enum Registration {
 
 /// The path by which clients should start this program.
 pub fn program(config: &Config) -> anyhow::Result<String> {
-    let real = dunce::canonicalize(std::env::current_exe()?)?;
+    let real = config.dirs.program.clone();
     // A link on PATH, such as Homebrew's, outlives the versioned file that it points to.
     let link = on_path(config, "dsh-mcp").filter(|link| {
         link.is_absolute() && dunce::canonicalize(link).is_ok_and(|target| target == real)

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -25,12 +25,6 @@ use crate::sandbox::variables::Variables;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// After an upgrade in place, the new program is at this one's path.
-static PROGRAM: LazyLock<String> = LazyLock::new(|| {
-    let path = std::env::current_exe().unwrap_or_default();
-    path.to_string_lossy().trim_end_matches(" (deleted)").into()
-});
-
 pub struct Cell {
     keeper: Child,
     address: Address,
@@ -49,7 +43,7 @@ impl Cell {
     ) -> anyhow::Result<(Self, Option<Vec<String>>)> {
         let (backend, known, policy) = (backend.clone(), config.clone(), policy.clone());
         let plan = blocking(move || {
-            let sockets = policy.sockets.clone();
+            let (sockets, ours) = (policy.sockets.clone(), &known.dirs.program);
             let Backend::Bubblewrap { program, .. } = backend else {
                 let can_bind =
                     policy.network == Network::On || landlock::version() >= landlock::FOR_TCP;
@@ -61,17 +55,16 @@ impl Cell {
                 let has_temp =
                     folders::temporary(&known).last().is_some_and(|it| files.writable.contains(it));
                 return Ok((
-                    Command::new(&*PROGRAM),
+                    Command::new(ours),
                     Grants { files: Some(files), sockets },
                     (!has_temp).then(|| policy.scratch.clone()),
                 ));
             };
             let mut barred = control_sockets(&known);
             barred.retain(|socket| !sockets.iter().any(|allowed| socket.starts_with(allowed)));
-            let extras =
-                Extras { overlays, caches, sockets: barred, keeper: (*PROGRAM).clone().into() };
+            let extras = Extras { overlays, caches, sockets: barred, keeper: ours.clone() };
             let mut command = Command::new(program);
-            command.args(bubblewrap::arguments(&policy, &extras)?).arg(&*PROGRAM);
+            command.args(bubblewrap::arguments(&policy, &extras)?).arg(ours);
             Ok((command, Grants { files: None, sockets }, None))
         });
         let (mut command, grants, temp) = plan.await?;
@@ -81,7 +74,7 @@ impl Cell {
             .context("the sandbox did not start in time")??;
         env.extend(temp.map(|path| ("TMPDIR".into(), path.to_string_lossy().into())));
         env.insert(wire::VARIABLE.into(), serde_json::to_string(&cell.address)?);
-        Ok((cell, Some(vec![PROGRAM.clone(), wire::RUNNER.into()])))
+        Ok((cell, Some(vec![config.dirs.program.to_string_lossy().into(), wire::RUNNER.into()])))
     }
 
     async fn spawn(mut command: Command, grants: Grants) -> anyhow::Result<Self> {
@@ -107,10 +100,7 @@ impl Cell {
                 return Ok(Self { keeper, address, complaints });
             }
         }
-        bail!(
-            "the sandbox did not start ({}). Correct what that names, and run `dsh-mcp doctor`",
-            said.trim()
-        )
+        bail!("the sandbox did not start ({})", said.trim())
     }
 
     pub fn has_ended(&mut self) -> bool {
