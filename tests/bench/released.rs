@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::future::join_all;
 
 use crate::bare::BareClient;
@@ -215,20 +216,15 @@ fn peak_memory(client: &Client) -> String {
 }
 
 async fn many_reads(_: Build, world: World) -> String {
-    for file in 0..31 {
+    for file in 0..30 {
         let line = |line| format!("{:<75}\n", format!("let value_{line} = {};", file * line));
         world.write(format!("{file}.rs"), String::from_iter((0..500).map(line)));
     }
     world.model.keep_no_requests();
-    world.patch_dsh("- {id: compaction-basic, config: {retainTokens: 200}}");
-    // All in one run, whose context is full after every 31. A request for a summary may take one.
-    let mut round = Vec::from_iter((0..31).map(|file| read(&format!("{file}.rs"))));
-    round.iter_mut().for_each(|step| step["text"] = "Reading on.".into());
-    round[29]["tokensIn"] = 900_000.into();
-    world.model.dictate(vec![round; 40].concat().into_iter().chain([say("Read.")]));
     let client = world.serve().await;
-    let report = client.call_patiently("dsh_investigate", json!({"task": "Read them."})).await;
-    assert_eq!(report.completed().answer(), "Read.");
+    let steps = || (0..30).map(|file| read(&format!("{file}.rs"))).chain([say("Read.")]);
+    let run = async |_| _ = client.play("dsh_investigate", steps()).await.completed();
+    futures::stream::iter(0..40).for_each_concurrent(4, run).await;
     peak_memory(&client)
 }
 

@@ -1,7 +1,7 @@
 //! A model endpoint on loopback that plays a script. The script travels in the task, so one
 //! endpoint serves any number of conversations: the Nth reply after it is its Nth step.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -67,7 +67,6 @@ struct Shared {
     opened: watch::Sender<HashSet<String>>,
     calls: AtomicU64,
     keeps_nothing: AtomicBool,
-    dictated: Mutex<VecDeque<Value>>,
 }
 
 pub struct Model {
@@ -94,11 +93,6 @@ impl Model {
 
     pub fn take_requests(&self) -> Vec<Value> {
         std::mem::take(&mut self.shared.requests.lock().unwrap())
-    }
-
-    /// The next replies, whatever is asked. Compaction would lose a script in the task.
-    pub fn dictate(&self, steps: impl IntoIterator<Item = Value>) {
-        self.shared.dictated.lock().unwrap().extend(steps);
     }
 
     /// Those of a long run would take gigabytes.
@@ -150,8 +144,7 @@ async fn reply(
     else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let dictated = shared.dictated.lock().unwrap().pop_front();
-    let step = dictated.unwrap_or_else(|| next_step(&request));
+    let step = next_step(&request);
     let key = headers.get("x-api-key").or(headers.get(header::AUTHORIZATION));
     request["apiKey"] = key.map(|key| key.to_str().unwrap().trim_start_matches("Bearer ")).into();
     if !shared.keeps_nothing.load(Ordering::Relaxed) {
